@@ -1,0 +1,3 @@
+from toolbudget.cli import main
+
+main()

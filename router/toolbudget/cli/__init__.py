@@ -1,0 +1,47 @@
+"""The `toolbudget` command. Each subcommand is the `command` of the module named after it, imported when run."""
+
+import sys
+from importlib import import_module
+
+from toolbudget.errors import ToolbudgetError
+
+COMMANDS = {
+    "route": "Pick the tools that a request needs, and show what they cost.",
+    "serve": "Run the HTTP service.",
+    "eval": "Score routing on a labelled suite.",
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    name = arguments[0] if arguments else "--help"
+    if name in ("--help", "-h"):
+        print(_usage())
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print(f"toolbudget {version('toolbudget')}")
+    elif name in COMMANDS:
+        _run(name, arguments[1:])
+    else:
+        print(f"error: no such command: {name}\n\n{_usage()}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return f"Usage: toolbudget COMMAND [OPTIONS]\n\nCommands:\n{rows}\n\nRun toolbudget COMMAND --help for its options."
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    import typer
+
+    app = import_module(f"toolbudget.cli.{name}").command
+    if not isinstance(app, typer.Typer):  # a function; a command with subcommands brings its own Typer
+        function, app = app, typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+        app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
+    try:
+        app(arguments, prog_name=f"toolbudget {name}")
+    except ToolbudgetError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,70 @@
+"""Check a model's arguments against a tool's original schema."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, ValidationError, validators
+from referencing import Registry
+
+from toolbudget.errors import ToolCallError
+from toolbudget.formats.repairs import WELL_FORMED, outside_references
+from toolbudget.tool import Json, Tool
+from toolbudget.walk import check_nesting, copy_json, walk
+
+_MAX_REPORTED = 5
+_PATTERN_SECONDS = 1.0
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: Json) -> Iterator[ValidationError]:
+    # `regex` reads \p{L}, which `re` cannot. A pattern that neither reads is left to the tool itself.
+    with suppress(regex.error):
+        if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
+            yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _dependencies(validator: Any, rules: Any, instance: Any, schema: Json) -> Iterator[ValidationError]:
+    """Draft 7's keyword, which 2020-12 split in two."""
+    for name, rule in rules.items() if isinstance(rules, dict) and isinstance(instance, dict) else ():
+        if name in instance:
+            yield from validator.descend(instance, {"required": rule} if isinstance(rule, list) else rule)
+
+
+_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern, "dependencies": _dependencies})  # type: ignore[no-untyped-call]
+
+
+def validator_for(schema: Json) -> Any:
+    """A validator that bears the flaws real schemas have, and never fetches a `$ref`."""
+    schema = copy_json(schema)
+    for repairer in (*WELL_FORMED, outside_references):
+        list(repairer(schema))
+    for _, node in walk(schema):
+        node.pop("$schema", None)  # it would switch to a stock validator
+        if node.get("nullable") is True and isinstance(node.get("type"), str):
+            node["type"] = [node["type"], "null"]
+    return _Validator(schema, registry=Registry())
+
+
+def parse_arguments(arguments: Json | str | None, name: str) -> Json:
+    """Arguments as a dict; OpenAI sends them as JSON text."""
+    try:
+        parsed = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError) as error:
+        raise ToolCallError(f"the arguments of {name} are not valid JSON: {error}") from None
+    if not isinstance(parsed, dict | None):
+        raise ToolCallError(f"the arguments of {name} must be a JSON object")
+    check_nesting(parsed, f"the arguments of {name}")
+    return parsed or {}
+
+
+def check_arguments(tool: Tool, arguments: Json, validator: Any = None) -> None:
+    """Raise an error that a model can act on."""
+    try:
+        errors = list((validator or validator_for(tool.schema)).iter_errors(arguments))
+    except (RecursionError, TimeoutError) as error:
+        raise ToolCallError(f"the schema of {tool.id} cannot be checked against these arguments: {error}") from None
+    if errors:
+        problems = "; ".join(f"{error.json_path}: {error.message:.300}" for error in errors[:_MAX_REPORTED])
+        raise ToolCallError(f"invalid arguments for {tool.id}: {problems}")

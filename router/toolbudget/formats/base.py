@@ -1,0 +1,64 @@
+"""What every provider's shape has in common, as data that each provider's file fills in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from toolbudget.tool import Json, Pointer
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A change to a schema without which the provider would refuse the request."""
+
+    kind: str
+    pointer: Pointer
+    message: str
+
+
+@dataclass(frozen=True)
+class Part:
+    """One block of a message. `other` is media, reasoning or anything else without plain text; `name` says which."""
+
+    kind: Literal["text", "call", "result", "other"]
+    text: str = ""
+    name: str = ""
+    call_id: str = ""
+    arguments: Any = None
+    content: Any = None
+    """A result's payload, as the provider wrote it."""
+
+
+Repairer = Callable[[Json], Iterator[Repair]]
+
+
+@dataclass(frozen=True)
+class NameRule:
+    """The names that a provider accepts, as regular-expression character classes."""
+
+    characters: str
+    length: int
+    first: str = ""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    matches: Callable[[Json], bool]
+    """Whether an entry of a tool list is a function tool in this shape."""
+    schema_at: tuple[tuple[str, ...], ...]
+    """Where the schema may stand in the definition; it is written at the first."""
+    tool_names: NameRule
+    repairs: tuple[Repairer, ...]
+    wrapper: str | None = None
+    """The key that holds the definition, where the entry is not the definition itself."""
+    entry_type: str | None = None
+    defaults: tuple[tuple[str, Any], ...] = ()
+    parameter_names: NameRule | None = None
+    max_tools: int | None = None
+    read_schema: Callable[[Json], Json] = lambda schema: schema
+    wrap: Callable[[list[Json]], list[Json]] = lambda entries: entries
+    """Turns entries into the value of the request's `tools`."""
+    read_part: Callable[[Json], Part | None] = lambda block: None
+    forced_names: Callable[[Json], list[Any] | None] = lambda choice: None
+    """The tools that a `tool_choice` names, or None if it is not in this shape."""

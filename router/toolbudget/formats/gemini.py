@@ -1,0 +1,105 @@
+"""Gemini generateContent. Its API takes camelCase and snake_case alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolbudget.formats import repairs
+from toolbudget.formats.base import Format, NameRule, Part, Repair
+from toolbudget.tool import Json
+from toolbudget.walk import UNIONS, applicable, copy_json, properties, walk
+
+DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
+_SCHEMA_KEYS = ("parametersJsonSchema", "parameters_json_schema")
+_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_SNAKE_CASE = {"".join(f"_{c.lower()}" if c.isupper() else c for c in key): key for key in (*_COUNTS, "anyOf")}
+
+
+def _matches(entry: Json) -> bool:
+    match entry:
+        case {"parameters": {"type": "OBJECT"}}:
+            return "type" not in entry
+    return any(key in entry for key in _SCHEMA_KEYS)
+
+
+def _read_schema(dialect: Json) -> Json:
+    """Turn the OpenAPI dialect of `parameters` into JSON Schema."""
+    schema: Json = copy_json(dialect)
+    for _, node in walk(schema):
+        for snake in _SNAKE_CASE.keys() & node.keys():
+            node[_SNAKE_CASE[snake]] = node.pop(snake)
+        for key in _COUNTS:  # proto3 writes 64-bit integers as strings
+            if isinstance(node.get(key), str) and node[key].isdecimal():
+                node[key] = int(node[key])
+        if isinstance(node.get("type"), str):
+            node["type"] = node["type"].lower()
+        if node.pop("nullable", False) is True:
+            notes: Json = {key: node.pop(key) for key in ("description", "title", "default") if key in node}
+            value = dict(node)
+            node.clear()
+            node.update(notes, anyOf=[value, {"type": "null"}])
+    return schema
+
+
+def _type_lists(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        if isinstance(node.get("type"), list):
+            branches = [{"type": kind} for kind in node.pop("type")]
+            if "anyOf" in node:
+                node.setdefault("allOf", []).append({"anyOf": branches})
+            else:
+                node["anyOf"] = branches
+            for branch in branches:
+                if branch["type"] == "array" and "items" in node and "prefixItems" not in node:
+                    branch["items"] = node.pop("items")
+            yield Repair("type-list", (*pointer, "type"), "rewrote a list of types as anyOf")
+
+
+def _undeclared_required(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        is_branch = len(pointer) > 1 and pointer[-2] in UNIONS and isinstance(pointer[-1], int)
+        if "required" not in node or (is_branch and "properties" not in node):
+            continue  # such a branch speaks of its parent's properties
+        if pointer[-1:] in (("if",), ("then",), ("else",), ("not",)) and pointer[-2:-1] != ("properties",):
+            continue
+        declared = {name for part in applicable(schema, [node]) for name in properties(part)}
+        for name in node["required"]:
+            if name not in declared:
+                node.setdefault("properties", {})[name] = {}
+                yield Repair("undeclared-required", (*pointer, "required"), f"declared the required property {name}")
+
+
+def _read_part(block: Json) -> Part | None:
+    match block:
+        case {"functionCall": {"name": str(name)} as call} | {"function_call": {"name": str(name)} as call}:
+            return Part("call", name=name, call_id=str(call.get("id") or ""), arguments=call.get("args"))
+        case {"functionResponse": dict(result)} | {"function_response": dict(result)}:
+            name, call_id = str(result.get("name", "")), str(result.get("id") or "")
+            return Part("result", name=name, call_id=call_id, content=result.get("response"))
+        case {"thought": True}:
+            return Part("other", name="thought")
+    return None
+
+
+def _forced_names(choice: Json) -> list[Any] | None:
+    match choice:
+        case {"functionCallingConfig": dict(inner)} | {"function_calling_config": dict(inner)}:
+            return _forced_names(inner)
+        case {"allowedFunctionNames": list(names)} | {"allowed_function_names": list(names)}:
+            return names
+    return None
+
+
+GENERATE_CONTENT = Format(
+    name="gemini",
+    matches=_matches,
+    # `parameters` is only read: it fails the request on any key outside its OpenAPI subset.
+    schema_at=(*((key,) for key in _SCHEMA_KEYS), ("parameters",)),
+    read_schema=_read_schema,
+    tool_names=NameRule("A-Za-z0-9_.:-", 128, first="A-Za-z_"),
+    parameter_names=NameRule("A-Za-z0-9_", 64, first="A-Za-z_"),
+    repairs=(*repairs.PLAIN_OBJECT, _type_lists, repairs.array_items, repairs.unicode_patterns, _undeclared_required),
+    max_tools=512,
+    wrap=lambda entries: [{DECLARATION_KEYS[0]: entries}] if entries else [],
+    read_part=_read_part,
+    forced_names=_forced_names,
+)

@@ -1,0 +1,84 @@
+"""Stable, valid names for tools and parameters whose own a provider would refuse."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+from toolbudget.formats.base import NameRule, Repair
+from toolbudget.tool import Json, Tool
+from toolbudget.walk import applicable, properties, walk
+
+_BUILT_NAME_LENGTH = 64  # the strictest provider's limit
+
+
+def is_valid_name(name: str, rule: NameRule) -> bool:
+    return len(name) <= rule.length and bool(
+        re.fullmatch(f"[{rule.first or rule.characters}][{rule.characters}]*", name)
+    )
+
+
+def _build_name(wanted: str, identity: str, rule: NameRule, taken: Container[str]) -> str:
+    name = re.sub(f"[^{rule.characters}]+", "_", wanted)
+    if not is_valid_name(name[:1], rule):
+        name = f"_{name}"
+    if len(name) > _BUILT_NAME_LENGTH or name in taken or not name.strip("_"):
+        digest = hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:8]
+        name = f"{name[: _BUILT_NAME_LENGTH - 9]}_{digest}"
+    return name
+
+
+def name_tools(tools: Sequence[Tool], rule: NameRule) -> dict[str, str]:
+    """The name a model sees, by tool id. It does not depend on the order of `tools`."""
+    uses = Counter(tool.name for tool in tools)
+    names = {tool.id: tool.name for tool in tools if uses[tool.name] == 1 and is_valid_name(tool.name, rule)}
+    taken = set(names.values())
+    for tool in sorted((tool for tool in tools if tool.id not in names), key=lambda tool: tool.id):
+        wanted = f"{tool.server}__{tool.name}" if tool.server and uses[tool.name] > 1 else tool.name
+        names[tool.id] = _build_name(wanted, tool.id, rule, taken)
+        taken.add(names[tool.id])
+    return names
+
+
+def rename_parameters(schema: Json, rule: NameRule, renames: dict[str, str]) -> Iterator[Repair]:
+    """Rename refused property keys in place, filling `renames` with new name -> original."""
+    declared = [(pointer, name) for pointer, node in walk(schema) for name in properties(node)]
+    taken = {name for _, name in declared}
+    new_names: dict[str, str] = {}
+    for pointer, name in declared:
+        if not is_valid_name(name, rule):
+            if name not in new_names:
+                new_names[name] = _build_name(name, name, rule, taken)
+                taken.add(new_names[name])
+            yield Repair("parameter-name", (*pointer, "properties", name), f"renamed {name} to {new_names[name]}")
+    renames.update({new: old for old, new in new_names.items()})
+    for _, node in walk(schema) if new_names else ():
+        for keyword in ("properties", "dependentRequired", "dependentSchemas"):
+            if isinstance(node.get(keyword), dict):
+                node[keyword] = {new_names.get(name, name): value for name, value in node[keyword].items()}
+        for names in (node.get("required"), *node.get("dependentRequired", {}).values()):
+            if isinstance(names, list):
+                names[:] = [new_names.get(name, name) for name in names]
+        if "$ref" in node:
+            node["$ref"] = re.sub("(?<=/properties/)[^/]+", lambda key: new_names.get(key[0], key[0]), node["$ref"])
+
+
+def restore_parameters(arguments: Json, schema: Json, renames: dict[str, str]) -> Json:
+    """Undo `rename_parameters` on a call. The schema guides it, so keys of free-form objects stay as they are."""
+
+    def restore(value: Any, schemas: list[Any]) -> Any:
+        nodes = applicable(schema, schemas)
+        if isinstance(value, list):
+            items = [item for node in nodes for item in (node.get("items"), *node.get("prefixItems", ()))]
+            return [restore(item, items) for item in value]
+        if not isinstance(value, dict):
+            return value
+        restored = {}
+        for key, item in value.items():
+            declared = [properties(node)[key] for node in nodes if key in properties(node)]
+            inner = declared or [node.get("additionalProperties") for node in nodes]
+            restored[renames.get(key, key) if declared else key] = restore(item, inner)
+        return restored
+
+    return dict(restore(arguments, [schema])) if renames else arguments

@@ -1,0 +1,129 @@
+"""Find the tools in a parsed value, whatever provider's shape it has."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from toolbudget.errors import LoadError
+from toolbudget.formats import gemini
+from toolbudget.formats.base import Format
+from toolbudget.formats.providers import FORMATS
+from toolbudget.tool import Json, Origin, Pointer, Tool
+
+_log = logging.getLogger("toolbudget")
+_CONTAINERS = ("tools", "functions", "result", "toolConfig", *gemini.DECLARATION_KEYS)
+_SERVER_MAPS = ("mcpServers", "servers")
+_OWN_KEYS = ("server", "tags", "examples")
+_DEFINITION_KEYS = ("name", "description", "parameters", "function", "toolSpec")
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """The source of tools that came from no file."""
+
+    name: str = "tools"
+
+    def line(self, pointer: Pointer) -> None:
+        return None
+
+
+def read_tools(value: Any, origin: Origin | None = None, server: str | None = None) -> Iterator[Tool]:
+    """The function tools in a list, a request, a `tools/list` result or a lone entry.
+
+    A provider's built-in tools have no definition to route, and are passed over with a logged warning.
+    """
+    origin = origin or Origin(InMemory(), ())
+    if isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from read_tools(item, origin.child(at), server)
+    elif not isinstance(value, dict):
+        raise LoadError(f"{origin}: expected a tool or a list of tools, found {_kind(value)}")
+    elif key := next((key for key in _CONTAINERS if _holds_tools(value, key)), None):
+        yield from read_tools(value[key], origin.child(key), server)
+    elif shape := format_of(value, origin):
+        yield _read_entry(value, shape, origin, server)
+    elif key := next((key for key in _SERVER_MAPS if isinstance(value.get(key), dict)), None):
+        for name, entry in value[key].items():
+            if not (isinstance(entry, dict) and "tools" in entry):
+                raise LoadError(
+                    f"{origin.child(key, name)}: server {name!r} lists no tools, and loading starts nothing"
+                )
+            yield from read_tools(entry["tools"], origin.child(key, name, "tools"), name)
+    elif is_built_in(value):
+        _log.warning("%s: passed over %s, which is not a function tool", origin, value.get("type") or next(iter(value)))
+    else:
+        raise LoadError(f"{origin}: expected a tool with a name, or an object with tools; found keys {list(value)[:8]}")
+
+
+def _holds_tools(value: Json, key: str) -> bool:
+    is_tool = any(schema_key in value for schema_key in ("inputSchema", "input_schema", "parameters"))
+    return key in value and not is_tool and value.get("type") != "mcp"
+
+
+def format_of(entry: Json, origin: Origin | None = None) -> Format | None:
+    """The shape of one entry of a tool list, or None if it is no function tool."""
+    if origin and set(origin.pointer[-2:-1]) & set(gemini.DECLARATION_KEYS):
+        return gemini.GENERATE_CONTENT
+    return next((shape for shape in FORMATS.values() if shape.matches(entry)), None)
+
+
+def is_built_in(entry: Json) -> bool:
+    """Whether an entry that is no function tool is one of a provider's own, such as web search or a cache point."""
+    if isinstance(entry.get("type"), str):
+        return bool(entry["type"] != "object")
+    is_switch = len(entry) == 1 and isinstance(next(iter(entry.values())), dict)
+    return is_switch and not any(key in entry for key in (*_DEFINITION_KEYS, "error"))
+
+
+def schema_pointer(entry: Json, shape: Format) -> Pointer:
+    """Where an entry keeps its schema; where it has none, the place that one would go."""
+    prefix = (shape.wrapper,) if shape.wrapper else ()
+    definition = entry[shape.wrapper] if shape.wrapper else entry
+    return (*prefix, *next((at for at in shape.schema_at if definition.get(at[0]) is not None), shape.schema_at[0]))
+
+
+def _read_entry(entry: Json, shape: Format, origin: Origin, server: str | None) -> Tool:
+    extras = dict(entry)
+    definition = extras
+    if shape.wrapper:
+        definition = extras[shape.wrapper] = dict(entry[shape.wrapper])
+    if shape.entry_type:
+        extras.pop("type", None)
+    name, description = definition.pop("name", None), definition.pop("description", None)
+    if not isinstance(name, str) or not name.strip():
+        raise LoadError(f"{origin}: a tool's name must be text that is not empty, found {_kind(name)}")
+
+    def expect(what: str, value: Any, is_right: bool, wanted: str) -> None:
+        if value is not None and not is_right:
+            raise LoadError(f"{origin}: {what} of {name!r} must be {wanted}, found {_kind(value)}")
+
+    expect("the description", description, isinstance(description, str), "text")
+    schema: Any = entry
+    for step in schema_pointer(entry, shape):
+        schema = schema.get(step) if isinstance(schema, dict) else schema
+    expect("the schema", schema, isinstance(schema, dict), "an object")
+    for at in shape.schema_at:
+        definition.pop(at[0], None)
+    own = {key: extras.pop(key, None) or definition.pop(key, None) for key in _OWN_KEYS}
+    expect("the server", own["server"], isinstance(own["server"], str), "text")
+    for key in ("tags", "examples"):
+        is_texts = isinstance(own[key], list | tuple) and all(isinstance(item, str) for item in own[key])
+        expect(f"the {key}", own[key], is_texts, "a list of strings")
+    if shape.wrapper and not definition:
+        del extras[shape.wrapper]
+    return Tool(
+        name=name,
+        description=description or "",
+        schema={"type": "object", "properties": {}} if schema is None else shape.read_schema(schema),
+        server=own["server"] or server,
+        tags=tuple(own["tags"] or ()),
+        examples=tuple(own["examples"] or ()),
+        format=shape.name,
+        extras=extras,
+        origin=origin,
+    )
+
+
+def _kind(value: object) -> str:
+    return "nothing" if value is None else f"{type(value).__name__} {value!r:.40}"

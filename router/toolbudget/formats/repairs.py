@@ -1,0 +1,134 @@
+"""Schema repairs that providers choose from. Each edits a copy in place and reports what it did.
+
+A repair never narrows what a schema accepts; `resolve` still checks a call against the original.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from toolbudget.formats.base import Repair
+from toolbudget.tool import Json
+from toolbudget.walk import SINGLE_SCHEMAS, UNIONS, applicable, copy_json, properties, resolve_ref, walk
+
+_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_NUMERIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_VALUE_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("description", "title", "pattern", "format", "$ref", "$id", "$schema"), (str,)),
+    **dict.fromkeys(("required", "enum", "examples", "prefixItems", *UNIONS), (list,)),
+    **dict.fromkeys(("properties", "patternProperties", "$defs", "definitions"), (dict,)),
+    **dict.fromkeys((*_NUMERIC, *_COUNTS), (int, float)),
+    **dict.fromkeys(SINGLE_SCHEMAS, (dict, bool)),
+    "uniqueItems": (bool,),
+}
+_UNICODE_PROPERTY = re.compile(r"(?<!\\)(?:\\\\)*\\[pP]\{")
+
+
+def old_drafts(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            if isinstance(node.get(exclusive), bool):
+                if node.pop(exclusive) and bound in node:
+                    node[exclusive] = node.pop(bound)
+                yield Repair("old-draft", (*pointer, exclusive), f"rewrote the draft-04 boolean {exclusive}")
+        if isinstance(node.get("items"), list):
+            node["prefixItems"] = node.pop("items")
+            node["items"] = node.pop("additionalItems", {})
+            yield Repair("old-draft", (*pointer, "items"), "rewrote a list under items as prefixItems")
+
+
+def malformed_keywords(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        for keyword in [keyword for keyword, value in node.items() if _is_malformed(keyword, value)]:
+            del node[keyword]
+            yield Repair("malformed", (*pointer, keyword), f"dropped {keyword}, whose value is not valid JSON Schema")
+        for name, child in properties(node).items():
+            if not isinstance(child, dict | bool):
+                node["properties"][name] = {}
+                yield Repair("malformed", (*pointer, "properties", name), f"{name} had no schema; it takes any value")
+        if len(set(node.get("required", ()))) < len(node.get("required", ())):
+            node["required"] = list(dict.fromkeys(node["required"]))
+            yield Repair("malformed", (*pointer, "required"), "dropped repeated names from required")
+
+
+def _is_malformed(keyword: str, value: Any) -> bool:
+    if keyword == "type":
+        return not all(name in _TYPES for name in (value if value and isinstance(value, list) else [value]))
+    if keyword in _VALUE_TYPES and not isinstance(value, _VALUE_TYPES[keyword]):
+        return True
+    if keyword in UNIONS:
+        return not value or not all(isinstance(branch, dict | bool) for branch in value)
+    return keyword == "required" and not all(isinstance(name, str) for name in value)
+
+
+def outside_references(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        if "$ref" in node and resolve_ref(schema, node["$ref"]) is None:
+            yield Repair("unresolved-ref", (*pointer, "$ref"), f"dropped the unresolvable $ref {node.pop('$ref')}")
+
+
+def root_union(schema: Json) -> Iterator[Repair]:
+    found = [keyword for keyword in (*UNIONS, "$ref", "not", "enum") if keyword in schema]
+    if not found:
+        return
+    variants: dict[str, list[Any]] = {}
+    for branch in applicable(schema, [schema]):
+        for name, child in properties(branch).items():
+            if child not in variants.setdefault(name, []):
+                variants[name].append(copy_json(child))
+    required = _always_required(schema, schema, {})
+    for keyword in found:
+        del schema[keyword]
+    schema["properties"] = {name: one[0] if len(one) == 1 else {"anyOf": one} for name, one in variants.items()}
+    if required:
+        schema["required"] = required
+    for keyword in found:
+        yield Repair("root-union", (keyword,), f"merged the {keyword} at the root into one object")
+    yield from outside_references(schema)  # any that pointed into a branch
+
+
+def _always_required(root: Json, node: object, known: dict[int, list[str]]) -> list[str]:
+    if not isinstance(node, dict):
+        return []
+    if id(node) not in known:
+        known[id(node)] = []  # ends a cycle of references
+        names = list(node.get("required", ()))
+        for part in (resolve_ref(root, node.get("$ref")), *node.get("allOf", ())):
+            names += _always_required(root, part, known)
+        for keyword in ("anyOf", "oneOf"):
+            branches = [_always_required(root, branch, known) for branch in node.get(keyword, ())] or [[]]
+            names += [name for name in branches[0] if all(name in branch for branch in branches)]
+        known[id(node)] = list(dict.fromkeys(names))
+    return known[id(node)]
+
+
+def root_object(schema: Json) -> Iterator[Repair]:
+    if schema.get("type") != "object":
+        schema["type"] = "object"
+        yield Repair("root-type", ("type",), "set the root type to object")
+
+
+def root_properties(schema: Json) -> Iterator[Repair]:
+    if "properties" not in schema:
+        schema["properties"] = {}
+        yield Repair("root-properties", (), "added empty properties to the root")
+
+
+def array_items(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        kinds = node.get("type")
+        if "array" in (kinds if isinstance(kinds, list) else [kinds]) and "items" not in node:
+            node["items"] = {}
+            yield Repair("array-items", pointer, "gave an array without items an items schema that takes any value")
+
+
+def unicode_patterns(schema: Json) -> Iterator[Repair]:
+    for pointer, node in walk(schema):
+        if _UNICODE_PROPERTY.search(node.get("pattern", "")):
+            yield Repair("unicode-pattern", (*pointer, "pattern"), f"dropped the pattern {node.pop('pattern')}")
+
+
+WELL_FORMED = (old_drafts, malformed_keywords)
+"""What makes a schema valid JSON Schema 2020-12. The other repairs count on these having run."""
+PLAIN_OBJECT = (*WELL_FORMED, outside_references, root_union, root_object)

@@ -1,0 +1,60 @@
+"""Write tools in a provider's shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolbudget.errors import LimitError
+from toolbudget.formats.base import Format, Repair
+from toolbudget.formats.names import rename_parameters
+from toolbudget.formats.providers import get_format
+from toolbudget.tool import Json, Tool
+from toolbudget.walk import copy_json
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A tool as one provider accepts it."""
+
+    tool: Tool
+    repairs: tuple[Repair, ...]
+    renames: dict[str, str]
+    """The original of each parameter that had to be renamed."""
+
+
+def prepare(tool: Tool, shape: Format, name: str | None = None) -> Prepared:
+    """Repair `tool` for a provider, under the name that the model will see."""
+    schema = copy_json(tool.schema)
+    repairs = [repair for repairer in shape.repairs for repair in repairer(schema)]
+    renames: dict[str, str] = {}
+    if shape.parameter_names:
+        repairs += rename_parameters(schema, shape.parameter_names, renames)
+    return Prepared(replace(tool, name=name or tool.name, schema=schema), tuple(repairs), renames)
+
+
+def write_entry(tool: Tool, shape: Format) -> Json:
+    """One entry of a tool list, unrepaired. It shares nothing with `tool`, so the caller may edit it."""
+    extras = copy_json(tool.extras) if tool.format == shape.name else {}
+    key, *inner_keys = shape.schema_at[0]
+    schema: Any = copy_json(tool.schema)
+    for inner in inner_keys:
+        schema = {inner: schema}
+    # Bedrock refuses an empty description, and no provider needs one.
+    described = {"description": tool.description} if tool.description.strip() else {}
+    definition = {"name": tool.name, **described, key: schema, **dict(shape.defaults)}
+    if shape.wrapper:
+        definition = {shape.wrapper: definition | extras.pop(shape.wrapper, {})}
+    return {**({"type": shape.entry_type} if shape.entry_type else {}), **definition, **extras}
+
+
+def write_tools(tools: Sequence[Tool], shape: Format) -> list[Json]:
+    """The value of a request's `tools`."""
+    if shape.max_tools and len(tools) > shape.max_tools:
+        raise LimitError(f"{shape.name} takes at most {shape.max_tools} tools in a request, not {len(tools)}")
+    return shape.wrap([write_entry(tool, shape) for tool in tools])
+
+
+def dump_tool(tool: Tool) -> Json:
+    """The tool in its own shape with its server, tags and examples, which `read_tools` reads back."""
+    own = {"server": tool.server, "tags": list(tool.tags), "examples": list(tool.examples)}
+    return write_entry(tool, get_format(tool.format)) | {key: value for key, value in own.items() if value}

@@ -1,0 +1,1 @@
+"""Tools from files, folders, stdin and Python objects."""

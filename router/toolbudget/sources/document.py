@@ -1,0 +1,73 @@
+"""A JSON, JSON Lines or YAML file: its values, and the line that any of them stands on."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from toolbudget.config import MAX_FILE_BYTES
+from toolbudget.errors import LimitError, LoadError
+from toolbudget.sources.json_text import JsonText
+from toolbudget.tool import Pointer
+from toolbudget.walk import check_nesting
+
+STDIN = "-"
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+YAML_SUFFIXES = (".yaml", ".yml")
+
+
+class Parsed(Protocol):
+    values: list[Any]
+
+    def line(self, pointer: Pointer) -> int: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    """A pointer into a document starts with an index into `values`: its lines, or its YAML documents."""
+
+    name: str
+    text: str
+    parsed: Parsed
+
+    @property
+    def values(self) -> list[Any]:
+        return self.parsed.values
+
+    def line(self, pointer: Pointer) -> int:
+        """The line of `pointer`, or of the nearest thing around it that exists."""
+        return self.parsed.line(pointer)
+
+
+def read_document(path: str | Path) -> Document:
+    """Read a file, or standard input for `-`."""
+    name = "<stdin>" if path == STDIN else str(path)
+    try:
+        with sys.stdin.buffer if path == STDIN else Path(path).expanduser().open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise LoadError(f"{name}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise LimitError(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MB")
+    try:
+        return parse_document(data.decode(json.detect_encoding(data)), name)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise LoadError(f"{name}:{line}: not valid {error.encoding.upper()}; save the file as UTF-8") from None
+
+
+def parse_document(text: str, name: str) -> Document:
+    suffix = Path(name).suffix.lower()
+    parsed: Parsed
+    try:
+        if suffix in JSON_SUFFIXES or (suffix not in YAML_SUFFIXES and text.lstrip().startswith(("{", "["))):
+            parsed = JsonText(text, name)
+        else:
+            from toolbudget.sources.yaml_text import YamlText  # slow to import, and most catalogs are JSON
+
+            parsed = YamlText(text, name)
+    except RecursionError:
+        raise LimitError(f"{name}: nested too deeply") from None
+    check_nesting(parsed.values, name)
+    return Document(name, text, parsed)

@@ -1,0 +1,54 @@
+"""A tool definition, independent of any provider's shape."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+Json = dict[str, Any]
+Pointer = tuple[str | int, ...]
+
+
+class Source(Protocol):
+    """Something that tools were read from."""
+
+    @property
+    def name(self) -> str: ...
+
+    def line(self, pointer: Pointer) -> int | None: ...
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A place in a source. Its line is only worked out when asked for."""
+
+    source: Source
+    pointer: Pointer
+
+    def __str__(self) -> str:
+        if line := self.source.line(self.pointer):
+            return f"{self.source.name}:{line}"
+        return self.source.name + "".join(f"[{step!r}]" for step in self.pointer)
+
+    def child(self, *steps: str | int) -> "Origin":
+        return Origin(self.source, (*self.pointer, *steps))
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One tool. Treat `schema` and `extras` as read-only: they are shared between requests."""
+
+    name: str
+    description: str = ""
+    schema: Json = field(default_factory=lambda: {"type": "object", "properties": {}}, hash=False)
+    server: str | None = None
+    tags: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    """Requests that the tool serves. They are indexed, and never sent to a model."""
+    format: str = "mcp"
+    """The shape that the tool arrived in."""
+    extras: Json = field(default_factory=dict, hash=False)
+    """Keys that only `format` understands, in their place in its entry; they are given back in that format."""
+    origin: Origin | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def id(self) -> str:
+        return f"{self.server}/{self.name}" if self.server else self.name

@@ -1,0 +1,96 @@
+"""The one JSON Schema walker. It follows keywords, so a parameter named `title` is never taken for one."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from toolbudget.config import MAX_NESTING
+from toolbudget.errors import LimitError
+from toolbudget.tool import Json, Pointer
+
+UNIONS = ("anyOf", "oneOf", "allOf")
+DEFINITIONS = ("$defs", "definitions")
+SCHEMA_MAPS = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies", *DEFINITIONS})
+SCHEMA_LISTS = frozenset({"prefixItems", "items", *UNIONS})
+SINGLE_SCHEMAS = frozenset(
+    {"items", "additionalItems", "unevaluatedItems", "contains", "contentSchema", "not", "if", "then", "else"}
+    | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
+)
+
+
+def children(schema: Json) -> Iterator[tuple[Pointer, Json]]:
+    """The direct subschemas, less `true`, `false` and malformed ones."""
+    for keyword, value in schema.items():
+        if isinstance(value, dict):
+            if keyword in SCHEMA_MAPS:
+                yield from (((keyword, name), child) for name, child in value.items() if isinstance(child, dict))
+            elif keyword in SINGLE_SCHEMAS:
+                yield (keyword,), value
+        elif keyword in SCHEMA_LISTS and isinstance(value, list):
+            yield from (((keyword, at), child) for at, child in enumerate(value) if isinstance(child, dict))
+
+
+def walk(schema: Json) -> Iterator[tuple[Pointer, Json]]:
+    """Every subschema, parents first, without following `$ref`. The caller may edit the node it is handed."""
+    pending: list[tuple[Pointer, Json]] = [((), schema)]
+    while pending:
+        pointer, node = pending.pop()
+        yield pointer, node
+        pending += reversed([(pointer + steps, child) for steps, child in children(node)])
+
+
+def properties(schema: Json) -> Json:
+    """The declared properties, or none if the keyword is absent or malformed."""
+    declared = schema.get("properties")
+    return declared if isinstance(declared, dict) else {}
+
+
+def resolve_ref(root: Json, ref: object) -> Json | bool | None:
+    """What a `$ref` points at inside `root`, or None. Nothing outside `root` is ever opened."""
+    if not isinstance(ref, str):
+        return None
+    base, _, fragment = ref.partition("#")
+    target: Any = next((node for _, node in walk(root) if node.get("$id") == base), None) if base else root
+    if target is not None and fragment and not fragment.startswith("/"):
+        named = (node for _, node in walk(target) if node.get("$anchor") == fragment or node.get("$id") == ref)
+        return next(named, None)
+    for step in unquote(fragment).split("/")[1:]:
+        if isinstance(target, list) and step.isdecimal() and int(step) < len(target):
+            target = target[int(step)]
+        elif isinstance(target, dict):
+            target = target.get(step.replace("~1", "/").replace("~0", "~"))
+        else:
+            return None
+    return target if isinstance(target, dict | bool) else None
+
+
+def applicable(root: Json, schemas: Iterable[object]) -> list[Json]:
+    """`schemas` and all that may describe the same value through `$ref`, unions and conditions, each once."""
+    found: dict[int, Json] = {}
+    pending = list(schemas)
+    for node in pending:
+        if isinstance(node, dict) and id(node) not in found:
+            found[id(node)] = node
+            pending.append(resolve_ref(root, node.get("$ref")))
+            pending += (child for steps, child in children(node) if steps[0] in (*UNIONS, "then", "else"))
+    return list(found.values())
+
+
+def copy_json(value: Any) -> Any:
+    """A deep copy in which no two places share an object, several times faster than `copy.deepcopy`."""
+    if isinstance(value, dict):
+        return {key: copy_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [copy_json(item) for item in value]
+    return value
+
+
+def check_nesting(value: object, what: str) -> None:
+    """Refuse a value too deep to recurse into, which includes one that contains itself."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_NESTING):
+        inner = (item for node in level for item in (node.values() if isinstance(node, dict) else node))
+        level = list({id(item): item for item in inner if isinstance(item, (dict, list))}.values())
+        if not level:
+            return
+    raise LimitError(f"{what}: nested more than {MAX_NESTING} levels deep")
