@@ -1,0 +1,1 @@
+"""What a model bills for text, tools and whole requests."""

@@ -1,0 +1,114 @@
+"""Look a model up in genai-prices. That takes longer to import than a whole run may, so answers are kept on disk."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toolbudget.config import cache_dir
+from toolbudget.tool import Json
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+_FORMAT = 1
+_MOST_REMEMBERED = 500
+_LONGEST_NAME = 300
+_PRICES = ("input", "cache_read", "cache_write", "output")
+_BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z].*")
+_BEDROCK_FRAME = re.compile(r"^(?:[a-z-]+\.)+(?=[a-z])|(?:-v\d+(?::\w+)*|-\d+:\d+)$")
+_RELEASE = re.compile(r"[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest|preview|exp)$")
+
+
+def look_up(model: str) -> Json:
+    """`window`, `prices` and the `tiers` at which they change, each only if it is known."""
+    if len(model) > _LONGEST_NAME:
+        return {}
+    path, stamp = cache_dir() / "models.json", _stamp()
+    remembered: Json = {}
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        stored = json.loads(path.read_bytes())
+        remembered = dict(stored["models"]) if stored["stamp"] == stamp else {}
+    if not isinstance(remembered.get(model), dict):
+        remembered = dict(list(remembered.items())[-_MOST_REMEMBERED:]) | {model: _search(model)}
+        with suppress(OSError):  # a read-only cache only costs time
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_suffix(f".{uuid.uuid4().hex}")
+            draft.write_text(json.dumps({"stamp": stamp, "models": remembered}))
+            draft.replace(path)
+    return dict(remembered[model])
+
+
+def _stamp() -> str:
+    """Changes with the installed price list, and each day, since some prices start on a date."""
+    spec = find_spec("genai_prices")
+    data = Path(spec.origin or "" if spec else "").with_name("data.py")
+    status = data.stat()
+    facts = (_FORMAT, status.st_size, status.st_mtime_ns, datetime.now(UTC).date())
+    return hashlib.sha256(os.fsencode(data) + repr(facts).encode()).hexdigest()[:16]
+
+
+def _search(model: str) -> Json:
+    found: Json = {}
+    for entry in _entries(model):
+        if "prices" not in found:
+            found |= _prices(entry)
+        if entry.context_window:
+            return found | {"window": entry.context_window}
+    return found
+
+
+def _entries(model: str) -> Iterator["ModelInfo"]:
+    """The entries that may describe `model`: its own provider's first, then those of resellers."""
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+
+    providers = get_snapshot().providers
+    by_id = {provider.id: provider for provider in providers}
+    model = model.strip().lower()
+    prefix, *rest = re.split("[/:]", model, maxsplit=1)
+    named = find_provider_by_id(providers, prefix) if rest else None
+    spellings = list(dict.fromkeys(_spellings(rest[0] if named else model)))
+    tries: list[tuple[Provider, str]] = []
+    for name in spellings:
+        tries += [(named, name)] if named else []
+        tries += [(by_id["aws"], name)] if _BEDROCK_ID.fullmatch(name) else []
+        tries += [(maker, name) for maker in providers if maker.model_match and maker.model_match.is_match(name)]
+    for provider, name in tries:
+        if entry := provider.find_model(name, all_providers=providers):
+            yield entry
+    for name in spellings:
+        for provider in sorted(providers, key=lambda provider: provider.id != "openrouter"):
+            yield from (entry for entry in provider.models if entry.id.lower().rpartition("/")[2] == name)
+
+
+def _spellings(model: str) -> Iterator[str]:
+    """From the name as given to the plainest: less its path, fine-tune, Bedrock frame and release date."""
+    yield model
+    yield (name := model.rpartition("/")[2])
+    if name.startswith("ft:"):
+        yield (name := name.split(":")[1])
+    if _BEDROCK_ID.fullmatch(name):
+        yield (name := _BEDROCK_FRAME.sub("", name))
+    yield (name := name.replace("gpt-35", "gpt-3.5").replace("@", "-"))
+    if name.startswith("claude"):
+        yield (name := name.replace(".", "-"))
+    while _RELEASE.search(name):
+        yield (name := _RELEASE.sub("", name))
+
+
+def _prices(entry: "ModelInfo") -> Json:
+    listed = vars(entry.get_prices(datetime.now(UTC)))
+    prices = {name: price for name in _PRICES if (price := listed.get(f"{name}_mtok")) is not None}
+    tiers = {
+        name: [[tier.start, float(tier.price)] for tier in price.tiers]
+        for name, price in prices.items()
+        if hasattr(price, "tiers")
+    }
+    return {"prices": {name: float(getattr(price, "base", price)) for name, price in prices.items()}, "tiers": tiers}

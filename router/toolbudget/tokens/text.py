@@ -1,0 +1,73 @@
+"""Count the tokens of plain text, with vocabularies that ship in the package."""
+
+import hashlib
+import re
+import threading
+import zlib
+from binascii import a2b_base64
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+import tiktoken
+
+from toolbudget.errors import InputError, ToolbudgetError
+
+DATA = Path(__file__).parent / "data"
+
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LEAD, _CONTRACTION = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+# The SHA-256 of each vocabulary and the pattern that splits text for it, as tiktoken defines them.
+_VOCABULARIES = {
+    "o200k_base": (
+        "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d",
+        rf"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}"
+        r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    ),
+    "cl100k_base": (
+        "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
+        r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
+    ),
+}
+# tiktoken's pattern overflows its stack on a long enough run of spaces, so long text is counted in pieces.
+_LONGEST_PIECE = 100_000
+_WORD_END = re.compile(r"\w(?= \w)")
+_loading = threading.Lock()
+
+
+def count_text(text: str, vocabulary: str = "o200k_base") -> int:
+    """The tokens of `text`. Markers such as `<|endoftext|>` are ordinary text."""
+    if not text:
+        return 0
+    encode = encoding(vocabulary).encode_ordinary
+    tokens = start = 0
+    while len(text) - start > _LONGEST_PIECE:
+        # No token spans the end of a word, so a cut there leaves the count as it is.
+        word = _WORD_END.search(text, start + _LONGEST_PIECE // 2, start + _LONGEST_PIECE)
+        end = word.end() if word else start + _LONGEST_PIECE
+        tokens += len(encode(text[start:end]))
+        start = end
+    return tokens + len(encode(text[start:]))
+
+
+def encoding(vocabulary: str) -> tiktoken.Encoding:
+    with _loading:
+        return _load(vocabulary)
+
+
+@cache
+def _load(vocabulary: str) -> tiktoken.Encoding:
+    if vocabulary not in _VOCABULARIES:
+        raise InputError(f"unknown vocabulary {vocabulary!r}; use one of {', '.join(_VOCABULARIES)}")
+    digest, pattern = _VOCABULARIES[vocabulary]
+    path = DATA / f"{vocabulary}.tiktoken.gz"
+    try:
+        lines = zlib.decompress(path.read_bytes(), wbits=31)
+    except (OSError, zlib.error):
+        lines = b""
+    if hashlib.sha256(lines).hexdigest() != digest:
+        raise ToolbudgetError(f"{path} is missing or damaged; reinstall toolbudget")
+    # Each line is a token and its rank, and the ranks count up from zero.
+    ranks = dict(zip(map(a2b_base64, lines.split()[::2]), count()))
+    return tiktoken.Encoding(vocabulary, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
