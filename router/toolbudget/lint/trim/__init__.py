@@ -1,0 +1,32 @@
+"""Make a tool cheaper without changing what it accepts or losing a rule that it states."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+from toolbudget.errors import InputError
+from toolbudget.lint.trim.noise import generator_noise, unused_definitions
+from toolbudget.lint.trim.removal import Removal
+from toolbudget.tool import Tool
+from toolbudget.walk import copy_json
+
+Level = Literal["lossless", "concise", "minimal"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+
+
+@dataclass(frozen=True)
+class Trimmed:
+    tool: Tool
+    removals: tuple[Removal, ...]
+
+
+def trim_tool(tool: Tool, level: str = "concise") -> Tool:
+    """The tool at a level, which accepts and rejects the same arguments. `tool` is left as it is."""
+    return trim_with_report(tool, level).tool
+
+
+def trim_with_report(tool: Tool, level: str = "concise") -> Trimmed:
+    if level not in LEVELS:
+        raise InputError(f"unknown level {level!r}; use one of {', '.join(LEVELS)}")
+    schema = copy_json(tool.schema)
+    removals = [*unused_definitions(schema), *generator_noise(schema, tool.name)]
+    return Trimmed(replace(tool, schema=schema), tuple(removals))
