@@ -73,7 +73,7 @@ def _entries(model: str) -> Iterator["ModelInfo"]:
     by_id = {provider.id: provider for provider in providers}
     model = model.strip().lower()
     prefix, *rest = re.split("[/:]", model, maxsplit=1)
-    named = find_provider_by_id(providers, prefix) if rest else None
+    named = find_provider_by_id(providers, prefix) if rest and not _BEDROCK_ID.fullmatch(prefix) else None
     spellings = list(dict.fromkeys(_spellings(rest[0] if named else model)))
     tries: list[tuple[Provider, str]] = []
     for name in spellings:
