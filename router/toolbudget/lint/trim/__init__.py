@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from toolbudget.errors import InputError
+from toolbudget.lint.trim.descriptions import Allowance, shorten_descriptions, tidy_descriptions
 from toolbudget.lint.trim.noise import generator_noise, unused_definitions
 from toolbudget.lint.trim.removal import Removal
 from toolbudget.tool import Tool
@@ -11,6 +12,7 @@ from toolbudget.walk import copy_json
 
 Level = Literal["lossless", "concise", "minimal"]
 LEVELS: tuple[Level, ...] = get_args(Level)
+_ALLOWANCES = {"concise": Allowance(sentences=2, examples=1), "minimal": Allowance(sentences=1, examples=0)}
 
 
 @dataclass(frozen=True)
@@ -28,5 +30,9 @@ def trim_with_report(tool: Tool, level: str = "concise") -> Trimmed:
     if level not in LEVELS:
         raise InputError(f"unknown level {level!r}; use one of {', '.join(LEVELS)}")
     schema = copy_json(tool.schema)
-    removals = [*unused_definitions(schema), *generator_noise(schema, tool.name)]
-    return Trimmed(replace(tool, schema=schema), tuple(removals))
+    removals = list(unused_definitions(schema))
+    description = tidy_descriptions(tool.description, schema, removals)
+    removals += generator_noise(schema, tool.name)
+    if level in _ALLOWANCES:
+        description = shorten_descriptions(tool.name, description, schema, _ALLOWANCES[level], removals)
+    return Trimmed(replace(tool, description=description, schema=schema), tuple(removals))

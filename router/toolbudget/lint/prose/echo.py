@@ -1,0 +1,75 @@
+"""Tell when a parameter's description only repeats its name, its type and the tool's name."""
+
+import re
+from dataclasses import dataclass
+
+from toolbudget.lint.prose.cues import states_firm_rule
+from toolbudget.lint.words import split_words, stem, stems
+from toolbudget.tool import Json
+
+_FILLER = stems(
+    """a an the of for to in on at by with this that its is are be whose which whether and
+    specific specified given target desired associated related containing contains
+    value parameter param argument field input data detail information info object model request
+    get retrieve fetch use used return result response"""
+)
+# Words that say no more than a type does.
+_TYPE_WORDS = {
+    "string": stems("string str text"),
+    "integer": stems("integer int number"),
+    "number": stems("number float"),
+    "boolean": stems("boolean bool flag"),
+    "array": stems("array list"),
+    "object": stems("dict dictionary"),
+}
+_SYNONYMS = (
+    stems("id identifier"),
+    stems("update updated new edit"),
+    stems("create new add"),
+    stems("search query"),
+    stems("pr pull"),
+    stems("dir directory"),
+    stems("repo repository"),
+    stems("org organization"),
+    stems("config configuration"),
+    stems("db database"),
+    stems("num number"),
+    stems("msg message"),
+    stems("desc description"),
+)
+_TWO_OBJECTS = frozenset({"to", "from", "for", "in", "into", "on", "with"})
+_BARE_NAMES = stems("id ids name key number")
+_PLAIN_TEXT = re.compile(r"[A-Za-z_ ,()-]*(?:'s [A-Za-z_ ,()-]*)?\.?")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The parameter, or definition, that a description is about."""
+
+    name: str
+    schema: Json
+    tool_name: str
+    is_optional: bool = False
+    context: str = ""
+    """Other names that the model sees around it: those of its parents, and of the parameters beside it."""
+
+    def is_echoed_by(self, sentence: str) -> bool:
+        if len(sentence) > 200 or not _PLAIN_TEXT.fullmatch(sentence) or states_firm_rule(sentence):
+            return False
+        own, said = stems(self.name), [stem(word) for word in split_words(sentence.replace("'s ", " "))]
+        known = own | _TYPE_WORDS.get(str(self.schema.get("type")), set())
+        if not own <= _BARE_NAMES:
+            known |= stems(self.tool_name) | stems(self.context)
+        elif _TWO_OBJECTS.isdisjoint(split_words(self.tool_name)):  # in add_user_to_team, `id` could be either's
+            known |= stems(self.tool_name)
+        known -= _BARE_NAMES - own  # that `user` takes an id is news
+        known -= {"or", "from", "into"}
+        if self.is_optional:
+            known.add("optional")
+        if own.isdisjoint(_BARE_NAMES):
+            known.add(stem("name"))
+        for group in _SYNONYMS:
+            if not group.isdisjoint(known):
+                known |= group
+        joined = "".join(split_words(self.name))  # `filepath` is "file path"
+        return all(word in known or word in _FILLER or (len(word) > 3 and word in joined) for word in said)
