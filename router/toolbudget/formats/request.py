@@ -93,6 +93,20 @@ class Request:
         return {"type": "function", "function": choice} if is_legacy else choice
 
     @property
+    def demands_a_call(self) -> bool:
+        """Whether `tool_choice` makes the model call a tool, named or not."""
+        match self.tool_choice:
+            case ({"functionCallingConfig": dict(inner)} | {"function_calling_config": dict(inner)}) | (
+                {"allowed_tools": dict(inner)} | ({"type": "allowed_tools"} as inner)
+            ):
+                return str(inner.get("mode")).lower().endswith(("any", "required"))
+            case {"type": kind} | str(kind):
+                return kind not in ("auto", "none")
+            case {"any": _} | {"tool": _}:
+                return True
+        return False
+
+    @property
     def output_limit(self) -> int | None:
         limit = self.get(*self.layout.output_limit)
         if limit is not None and (type(limit) is not int or limit < 0):

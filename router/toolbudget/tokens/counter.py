@@ -1,29 +1,127 @@
-"""What one model bills for a tool, and for having tools at all."""
+"""What one model bills for text, for a tool, and for having tools at all."""
 
 import json
-from dataclasses import dataclass
-from functools import lru_cache
+import math
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from importlib.util import find_spec
 
-from toolbudget.tokens.text import count_text
-from toolbudget.tool import Tool
+from toolbudget.errors import ToolbudgetError
+from toolbudget.tokens.renderings import RENDERINGS
+from toolbudget.tokens.tally import CHARACTER_CLASSES, Features, Tally, character_counts
+from toolbudget.tokens.text import DATA, count_text
+from toolbudget.tool import Json, Tool
+
+DATA_VERSION = 1
+# No bill was seen for such a model, so its figures are a relative's, with at least this much doubt.
+_ASSUMED_ERROR, _ASSUMED_MARGIN = 0.05, 0.15
 
 
 @dataclass(frozen=True)
 class Counter:
-    family: str = "json"
-    method: str = "o200k_base over compact JSON"
-    error: float = 0.3
+    """A bill is a weighted sum of the tokens of some text and of the things that hold it."""
+
+    family: str
+    """Counters of one family give each tool the same count."""
+    rendering: str
+    vocabulary: str | None
+    """The model's own, or None where o200k_base stands in for it."""
+    weights: Features = field(default_factory=dict, hash=False, repr=False)
+    tool_prompt: tuple[int, int] = (0, 0)
+    """The provider's hidden prompt for tools: when the model may choose, and when it must call one."""
+    error: float = 0.0
+    """The median relative error on recorded bills that the weights were not fitted on."""
+    error_p90: float = 0.0
+    margin: float = 0.0
+    assumed: bool = False
+
+    @property
+    def method(self) -> str:
+        text = self.vocabulary or "an estimate from o200k_base"
+        return f"{'assumed to bill like ' if self.assumed else ''}{self.family}: {text}, tools as {self.rendering}"
+
+    def text(self, text: str) -> int:
+        return self.tokens(Tally([text]))
 
     def tool(self, tool: Tool) -> int:
-        return count_text(json.dumps([tool.name, tool.description, tool.schema], separators=(",", ":"), default=str))
+        """What one tool adds to the bill."""
+        return max(1, self.tokens(self.render(tool)))
 
     def overhead(self, forced: bool = False) -> int:
-        return 0
+        """What is paid once when any tool is present. `forced` is for a `tool_choice` that demands a call."""
+        things = {"tools": 1.0, "named_choice": float(forced), "tool_prompt": self.tool_prompt[forced]}
+        return self.tokens(Tally(things=things))
 
     def high(self, tokens: int) -> int:
-        return tokens
+        """The high end of an estimate, on which ceilings are enforced."""
+        return tokens + math.ceil(tokens * self.margin)
+
+    def render(self, tool: Tool) -> Tally:
+        return RENDERINGS[self.rendering](tool)
+
+    def tokens(self, tally: Tally) -> int:
+        weights = self.weights
+        return max(0, round(sum(weights.get(name, 0) * amount for name, amount in self.features(tally).items())))
+
+    def features(self, tally: Tally) -> Features:
+        features = dict(tally.things, text=sum(map(self.raw_count, tally.texts)))
+        if not self.vocabulary and self.weights.keys() & CHARACTER_CLASSES:
+            features |= character_counts("".join(tally.texts))
+        return features
+
+    def raw_count(self, text: str) -> int:
+        """The count in the vocabulary that we run, before any correction."""
+        if self.vocabulary and self.vocabulary.startswith("ctok"):
+            return _count_with_ctok(text, self.vocabulary.split()[1])
+        return count_text(text, self.vocabulary or "o200k_base")
 
 
 @lru_cache(maxsize=1024)
-def counter_for(model: str | None) -> Counter:
-    return Counter()
+def counter_for(model: str | None, format: str | None = None, *, ctok: bool | None = None) -> Counter:
+    """The counter for a model's name in any spelling, on the API that `format` names.
+
+    An unknown name is counted as JSON with a wide margin. With no name, the usual model of the format is assumed, or
+    with no format either, gpt-4.1. Claude is counted with `ctok` if that is installed, unless `ctok` says otherwise.
+    """
+    known = read_data("families")
+    name = (model or known["without_a_model"].get(format or "openai", "gpt-4.1")).lower()[:300]
+    rule = next(
+        rule for rule in known["models"] if rule.get("format", format) == format and re.search(rule["match"], name)
+    )
+    family = rule["family"]
+    if f"{family}+ctok" in known["families"] and (find_spec("ctok") is not None if ctok is None else ctok):
+        family += "+ctok"
+    described = known["families"][family]
+    fitted = read_data("weights")["families"].get(described.get("weights", family), {})
+    counter = Counter(
+        family, described["rendering"], described.get("vocabulary"), tool_prompt=tuple(rule.get("tool_prompt", (0, 0)))
+    )
+    counter = replace(counter, **fitted)
+    if rule.get("assumed") or (format and not model):
+        error, margin = max(counter.error, _ASSUMED_ERROR), max(counter.margin, _ASSUMED_MARGIN)
+        return replace(counter, assumed=True, error=error, error_p90=max(counter.error_p90, margin), margin=margin)
+    return counter
+
+
+@cache
+def read_data(name: str) -> Json:
+    path = DATA / f"{name}.json"
+    data: Json = json.loads(path.read_bytes())
+    if data["version"] > DATA_VERSION:
+        raise ToolbudgetError(f"{path} has version {data['version']}, newer than this toolbudget reads; upgrade it")
+    return data
+
+
+def _count_with_ctok(text: str, version: str) -> int:
+    from ctok import token_count
+
+    # ctok counts a whole message, whose frame is not the text's.
+    return int(token_count(text.encode(errors="replace").decode(), version)) - _ctok_frame(version) if text else 0
+
+
+@cache
+def _ctok_frame(version: str) -> int:
+    from ctok import token_count
+
+    return int(token_count("a", version)) - 1

@@ -1,0 +1,38 @@
+"""The text inside blocks that are neither plain text, a call nor a result."""
+
+from typing import Any
+
+from toolbudget.formats.base import Part
+from toolbudget.tokens.inlining import dumps
+
+# Instructions to the provider, which the model never sees.
+UNBILLED = frozenset({"cachePoint", "tool_reference"})
+# What is billed for these is more than, or other than, the text that they show.
+REASONING = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoningContent", "thought"})
+DOCUMENTS = frozenset({"document", "search_result", "searchResult"})
+
+
+def inner_content(part: Part) -> list[Any] | None:
+    """The strings and blocks in `part`, or None if it is media or of a kind that we do not know."""
+    match part.content:
+        case {"type": "thinking", "thinking": text} | {"reasoningContent": {"reasoningText": {"text": text}}}:
+            return [text]
+        case {"type": "refusal", "refusal": text} | {"guardContent": {"text": {"text": text}}}:
+            return [text]
+        case {"type": "document", "source": {"type": "text", "data": inner} | {"type": "content", "content": inner}}:
+            return [part.content.get("title"), part.content.get("context"), *_listed(inner)]
+        case {"document": {"source": {"text": inner} | {"content": inner}} as document}:
+            return [document.get("name"), *_listed(inner)]
+        case {"searchResult": dict(result)} | ({"type": "search_result"} as result):
+            return [result.get("title"), result.get("source"), *_listed(result.get("content"))]
+        case {"type": "custom_tool_call", "name": name, "input": text} | {"custom": {"name": name, "input": text}}:
+            return [name, text]
+        case {"type": "custom_tool_call_output", "output": inner}:
+            return _listed(inner)
+        case {"json": value} | {"executableCode": value} | {"codeExecutionResult": value}:
+            return [dumps(value)]
+    return None
+
+
+def _listed(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [content]

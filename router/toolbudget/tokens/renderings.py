@@ -1,0 +1,79 @@
+"""How each kind of model is shown a tool. None of this is documented: it is inferred from recorded bills."""
+
+from collections.abc import Callable
+from functools import partial
+
+from toolbudget.tokens.inlining import dumps, inlined
+from toolbudget.tokens.tally import Tally
+from toolbudget.tokens.typescript import typescript
+from toolbudget.tool import Tool
+from toolbudget.walk import children, properties, walk
+
+_STRUCTURE = frozenset({"type", "description", "enum", "required", "properties", "additionalProperties", "$schema"})
+_BOUNDS = frozenset(
+    {"format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+    | {"minLength", "maxLength", "minItems", "maxItems"}
+)
+
+
+def _whole(text: str) -> Tally:
+    tally = Tally([text])
+    tally.things["tool"] = 1
+    return tally
+
+
+def _typescript(tool: Tool, *, comment_every_line: bool) -> Tally:
+    schema = inlined(tool.schema)
+    tally = _whole(typescript(tool, schema, comment_every_line))
+    tally.things["keyword"] = sum(len(node.keys() & _BOUNDS) for _, node in walk(schema))
+    return tally
+
+
+def _function_tag(tool: Tool) -> Tally:
+    definition = {"description": tool.description, "name": tool.name, "parameters": tool.schema}
+    tally = _whole(f"<function>{dumps(definition)}</function>\n")
+    if examples := tool.extras.get("input_examples"):
+        tally.texts.append(dumps(examples))
+    return tally
+
+
+def _json(tool: Tool) -> Tally:
+    return _whole(dumps({"name": tool.name, "description": tool.description, "parameters": tool.schema}))
+
+
+def _outline(tool: Tool, *, names_twice: bool = False, keywords: bool = True) -> Tally:
+    """Gemini's rendering is not known, so count the words of a schema, and the parts that hold them."""
+    tally = _whole(tool.name)
+    texts, things = tally.texts, tally.things
+    texts.append(tool.description)
+    things["tool_description"] = bool(tool.description)
+    for pointer, node in walk(inlined(tool.schema)):
+        names = list(map(str, properties(node)))
+        required = list(map(str, node["required"])) if isinstance(node.get("required"), list) else []
+        texts += names * 2 if names_twice else names + required
+        things["parameter"] += len(names)
+        things["optional_parameter"] += len(set(names) - set(required))
+        things["nested_object" if pointer else "parameter_list"] += bool(names)
+        things["unnamed_schema"] += bool(pointer) and pointer[-2:-1] != ("properties",)
+        if isinstance(node.get("description"), str):
+            texts.append(node["description"])
+            things["description"] += 1
+        if isinstance(node.get("enum"), list):
+            texts += map(str, node["enum"])
+            things["enum_value"] += len(node["enum"])
+        if keywords:
+            others = node.keys() - _STRUCTURE - {steps[0] for steps, _ in children(node)}
+            texts += (node[key] if isinstance(node[key], str) else dumps(node[key]) for key in others)
+            things["keyword"] += len(others)
+    return tally
+
+
+RENDERINGS: dict[str, Callable[[Tool], Tally]] = {
+    "typescript": partial(_typescript, comment_every_line=False),
+    "commented typescript": partial(_typescript, comment_every_line=True),
+    "function tags": _function_tag,
+    "json": _json,
+    "words": partial(_outline, keywords=False),
+    "signature": partial(_outline, names_twice=True, keywords=False),
+    "outline": _outline,
+}

@@ -1,0 +1,99 @@
+"""Count a whole request, in any provider's shape."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from toolbudget.errors import LimitError
+from toolbudget.formats.request import Request, read_request
+from toolbudget.tokens.counter import Counter, counter_for
+from toolbudget.tokens.marks import Mark, Marks
+from toolbudget.tokens.sections import SECTIONS, Sections, Uncounted
+from toolbudget.tool import Json
+
+# About what the dearest providers bill for a large image. Each uncounted part adds this much to the high end.
+UNCOUNTED_ALLOWANCE = 1600
+
+
+@dataclass(frozen=True)
+class RequestCount:
+    """The input tokens of a request. The six sections add up to `total`."""
+
+    total: int
+    system: int
+    tools: int
+    retrieval: int
+    history: int
+    user_message: int
+    scratch: int
+    per_tool: dict[str, int]
+    tool_overhead: int
+    """The part of `tools` that is paid once, whichever tools there are."""
+    uncounted: tuple[Uncounted, ...]
+    """Parts that are billed but are not in `total`."""
+    high: int
+    """The high end of `total`, with an allowance for each uncounted part."""
+    output_limit: int | None
+    model: str | None
+    format: str
+    method: str
+    error: float
+    """The expected relative error: half of the recorded bills were nearer than this, and 90% than `error_p90`."""
+    error_p90: float
+
+    @property
+    def sections(self) -> dict[str, int]:
+        return {section: getattr(self, section) for section in SECTIONS}
+
+    def to_dict(self) -> Json:
+        return asdict(self) | {"uncounted": [asdict(part) for part in self.uncounted]}
+
+
+def count_request(
+    body: object,
+    model: str | None = None,
+    *,
+    retrieval: Iterable[Mark] = (),
+    scratch: Iterable[Mark] = (),
+    format: str | None = None,
+) -> RequestCount:
+    """Count `body` as `model` bills it, which by default is the model that the body names.
+
+    `retrieval` and `scratch` mark parts of it: a message's index, `tool:NAME` for that tool's results, `<name>` for
+    the text in that tag, or a passage word for word.
+    """
+    request = read_request(body, format)
+    model = model or request.model
+    marks = Marks(len(request.messages), retrieval, scratch)
+    count = count_with(counter_for(model, request.format.name), request, marks, model)
+    marks.check_all_found()
+    return count
+
+
+def count_with(
+    counter: Counter, request: Request, marks: Marks | None = None, model: str | None = None
+) -> RequestCount:
+    per_tool: dict[str, int] = {}
+    try:
+        found = Sections(request, counter, marks or Marks(0))
+        for tool in found.tools:
+            per_tool[tool.name] = per_tool.get(tool.name, 0) + counter.tool(tool)
+    except RecursionError:
+        raise LimitError("the request is nested too deeply") from None
+    tokens = {section: counter.tokens(found.tallies[section]) for section in SECTIONS}
+    overhead = tokens["tools"]
+    tokens["tools"] = overhead + sum(per_tool.values())
+    total = sum(tokens.values())
+    return RequestCount(
+        total=total,
+        **tokens,
+        per_tool=per_tool,
+        tool_overhead=overhead,
+        uncounted=tuple(found.uncounted),
+        high=counter.high(total) + UNCOUNTED_ALLOWANCE * len(found.uncounted),
+        output_limit=request.output_limit,
+        model=model,
+        format=request.format.name,
+        method=counter.method,
+        error=counter.error,
+        error_p90=counter.error_p90,
+    )

@@ -1,0 +1,162 @@
+"""Sort all that a request is billed for into the sections of a budget."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolbudget.formats.base import Part
+from toolbudget.formats.messages import Message, forced_names, read_messages, read_parts
+from toolbudget.formats.read import read_tools
+from toolbudget.formats.request import Request
+from toolbudget.tokens import blocks
+from toolbudget.tokens.counter import Counter
+from toolbudget.tokens.inlining import dumps
+from toolbudget.tokens.marks import Marks
+from toolbudget.tokens.tally import Tally
+from toolbudget.tool import Json, Tool
+
+SECTIONS = ("system", "tools", "retrieval", "history", "user_message", "scratch")
+_STORED = ("previous_response_id", "conversation", "prompt", "cachedContent", "cached_content", "mcp_servers")
+_OUTPUT_SCHEMAS = (
+    *("response_format.json_schema", "text.format.schema", "output_config.format.schema", "output_format.schema"),
+    *(f"{config}.{key}" for config in ("generationConfig",) for key in ("responseSchema", "responseJsonSchema")),
+    *(f"{config}.{key}" for config in ("generation_config", "config") for key in ("response_schema", "response_json_schema")),
+    "outputConfig.textFormat",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Uncounted:
+    """A part whose tokens cannot be known from the body: media, a built-in tool, reasoning or stored state."""
+
+    what: str
+    where: str
+
+
+class Sections:
+    """The tallies of one request. `tallies["tools"]` holds what is paid once, and `tools` the tools themselves."""
+
+    def __init__(self, request: Request, counter: Counter, marks: Marks) -> None:
+        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.uncounted: list[Uncounted] = []
+        self.tools: list[Tool] = list(request.tools)
+        self._request, self._counter, self._marks = request, counter, marks
+        self._called: dict[str, str] = {}
+        self._referenced: set[str] = set()
+        self._add_messages(read_messages(request.messages))
+        self._add_other_tools()
+        self._add_settings()
+
+    def _add_messages(self, messages: Sequence[Message]) -> None:
+        layout, section = self._request.layout, "tools" if self.tools else "user_message"
+        if parts := read_parts(self._request.system):
+            self._add_message(Message("system", tuple(parts)), section := "system", layout.system[0])
+        latest = next((at for at in reversed(range(len(messages))) if messages[at].is_user_turn), None)
+        calls_before = 0
+        for at, message in enumerate(messages):
+            usual = "system" if message.role == "system" else "user_message" if at == latest else "history"
+            section = self._marks.messages.get(at, usual)
+            calls = self._add_message(message, section, f"{layout.messages[0]}[{at}]")
+            # Calls made at once stand in one message or, on Responses, in a row of items.
+            if calls and calls + calls_before > 1:
+                self.tallies[section].things["parallel_call"] += calls + (calls_before == 1)
+                self.tallies[section].things["parallel_turn"] += calls_before < 2
+            calls_before = calls + calls_before if calls else 0
+        self.tallies[section].things["request"] = 1
+
+    def _add_message(self, message: Message, section: str, where: str) -> int:
+        calls, has_text = 0, False
+        for part in message.parts:
+            calls += part.kind == "call"
+            has_text |= part.kind in ("text", "other")
+            self._add_part(part, section, where)
+        if has_text or not message.parts:
+            self.tallies[section].things["system_message" if message.role == "system" else "message"] += 1
+        return calls
+
+    def _add_part(self, part: Part, section: str, where: str) -> None:
+        if part.kind == "text":
+            for marked, text in self._marks.split(part.text, section):
+                self.tallies[marked].texts.append(text)
+        elif part.kind == "call":
+            self._add_call(part, self.tallies[section])
+        elif part.kind == "result":
+            name = part.name or self._called.get(part.call_id, "")
+            section = self._marks.tools.get(name, "history" if section == "user_message" else section)
+            self.tallies[section].things["result_name"] += self._counter.raw_count(name)
+            self._add_content(dumps(part.content) if isinstance(part.content, dict) else part.content, section, where)
+        else:
+            self._add_block(part, section, where)
+
+    def _add_call(self, call: Part, tally: Tally) -> None:
+        self._called[call.call_id] = call.name
+        tally.things["call"] += 1
+        tally.texts.append(call.name)
+        if isinstance(call.arguments, dict):
+            tally.things["argument"] += len(call.arguments)
+            tally.texts += map(_as_text, (*call.arguments, *call.arguments.values()))
+        elif call.arguments:
+            tally.texts.append(_as_text(call.arguments))
+
+    def _add_block(self, block: Part, section: str, where: str) -> None:
+        inner = blocks.inner_content(block)
+        if block.name == "tool_reference":
+            self._referenced.add(str(block.content.get("tool_name")))
+        if block.name in blocks.REASONING or (inner is None and block.name not in blocks.UNBILLED):
+            self.uncounted.append(Uncounted(block.name, where))
+        own = (
+            "scratch" if block.name in blocks.REASONING else "retrieval" if block.name in blocks.DOCUMENTS else section
+        )
+        self._add_content(inner, own, where)
+
+    def _add_content(self, content: Any, section: str, where: str) -> None:
+        for part in read_parts(content):
+            self._add_part(part, section, where)
+
+    def _add_other_tools(self) -> None:
+        for entry in self._request.other_tools:
+            kind = str(entry.get("type") or next(iter(entry)))
+            if kind not in blocks.UNBILLED and (shown := self._shown_tools(entry)) is not None:
+                self.tools += shown
+            elif kind not in blocks.UNBILLED:
+                self.uncounted.append(Uncounted(f"built-in tool {kind}", self._request.layout.tools[0]))
+
+    def _shown_tools(self, entry: Json) -> list[Tool] | None:
+        """What the model sees of an entry that is not routed, or None if only the provider knows."""
+        match entry:
+            case {"input_schema": _, "name": name}:
+                return list(read_tools(entry)) if str(name) in self._referenced else []
+            case {"type": "namespace", "name": name, "tools": list(members)}:
+                loaded = [tool for tool in members if isinstance(tool, dict) and not tool.get("defer_loading")]
+                return [Tool(str(name), str(entry.get("description") or "")), *read_tools(loaded)]
+            case {"type": "function"}:
+                return [replace(tool, schema={}) for tool in read_tools(entry)]
+            case {"type": "custom", "custom": dict(free_form)} | ({"type": "custom"} as free_form):
+                described = (free_form.get("description"), free_form.get("format"))
+                return [Tool(str(free_form.get("name")), "\n".join(map(_as_text, filter(None, described))))]
+        return None
+
+    def _add_settings(self) -> None:
+        request = self._request
+        self.uncounted += [Uncounted("stored context", key) for key in _STORED if request.body.get(key)]
+        if schema := request.get(*_OUTPUT_SCHEMAS):
+            self.tallies["system"].texts.append(dumps(schema, compact=True))
+        if request.get("thinking.type", "additionalModelRequestFields.thinking.type") == "enabled":
+            self.tallies["system"].things["thinking"] = 1
+        if not self.tools:
+            return
+        things = self.tallies["tools"].things
+        names, is_required = forced_names(request.tool_choice), request.demands_a_call
+        is_named = is_required and len(names) == 1 and request.get("tool_choice.type") != "allowed_tools"
+        things["tools"] = 1
+        things["tools_with_system"] = "system_message" in self.tallies["system"].things
+        things["named_choice"] = is_named
+        things["chosen_name"] = self._counter.raw_count(names[0]) if is_named else 0
+        things["only_tool_required"] = is_required and not names and len(self.tools) == 1
+        things["one_forced_call"] = is_required and request.get("tool_choice.disable_parallel_tool_use") is True
+        things["tool_prompt"] = self._counter.tool_prompt[is_required]
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)
