@@ -130,7 +130,7 @@ class Request:
 
     def get(self, *paths: str) -> Any:
         """The value at the first of these dotted paths that has one."""
-        return next((value for path in paths if (value := _get(self.body, path)) is not None), None)
+        return next((value for path in paths if (value := value_at(self.body, path)) is not None), None)
 
     def with_messages(self, messages: Sequence[Any]) -> "Request":
         return self._with(self.layout.messages, [self.as_message(message) for message in messages])
@@ -170,7 +170,7 @@ class Request:
         return {"role": "user", self.content_key: [self.text_block(message)]} if isinstance(message, str) else message
 
     def _path(self, paths: tuple[str, ...]) -> str:
-        taken = [path for path in paths if _get(self.body, path) is not None]
+        taken = [path for path in paths if value_at(self.body, path) is not None]
         beside_others = [path for path in paths if "." in path and path.partition(".")[0] in self.body]
         return (*taken, *beside_others, *paths)[0]
 
@@ -264,7 +264,8 @@ def _with_cache_mark(routed: Sequence[Json], before: list[Json]) -> list[Json]:
     return entries
 
 
-def _get(value: Any, path: str) -> Any:
+def value_at(value: Any, path: str) -> Any:
+    """What stands at a dotted path, or None."""
     for key in path.split("."):
         value = plain(value)
         value = value.get(key) if isinstance(value, dict) else None

@@ -8,12 +8,14 @@ from functools import cache, lru_cache
 from importlib.util import find_spec
 
 from toolbudget.errors import ToolbudgetError
+from toolbudget.tokens.models import base_model
 from toolbudget.tokens.renderings import RENDERINGS
 from toolbudget.tokens.tally import CHARACTER_CLASSES, Features, Tally, character_counts
-from toolbudget.tokens.text import DATA, count_text
+from toolbudget.tokens.text import DATA, count_text, estimate_text
 from toolbudget.tool import Json, Tool
 
 DATA_VERSION = 1
+_LONGEST_NAME = 300
 # No bill was seen for such a model, so its figures are a relative's, with at least this much doubt.
 _ASSUMED_ERROR, _ASSUMED_MARGIN = 0.05, 0.15
 
@@ -27,6 +29,8 @@ class Counter:
     rendering: str
     vocabulary: str | None
     """The model's own, or None where o200k_base stands in for it."""
+    stand_in: str | None = None
+    """The table of what each o200k_base token costs in the model's vocabulary, where there is one."""
     weights: Features = field(default_factory=dict, hash=False, repr=False)
     tool_prompt: tuple[int, int] = (0, 0)
     """The provider's hidden prompt for tools: when the model may choose, and when it must call one."""
@@ -66,26 +70,32 @@ class Counter:
 
     def features(self, tally: Tally) -> Features:
         features = dict(tally.things, text=sum(map(self.raw_count, tally.texts)))
-        if not self.vocabulary and self.weights.keys() & CHARACTER_CLASSES:
+        if not self.weights.keys().isdisjoint(CHARACTER_CLASSES):
             features |= character_counts("".join(tally.texts))
         return features
 
-    def raw_count(self, text: str) -> int:
-        """The count in the vocabulary that we run, before any correction."""
+    def raw_count(self, text: str) -> float:
+        """The count before the weights are applied."""
+        if self.stand_in:
+            return estimate_text(text, self.stand_in)
         if self.vocabulary and self.vocabulary.startswith("ctok"):
             return _count_with_ctok(text, self.vocabulary.split()[1])
         return count_text(text, self.vocabulary or "o200k_base")
 
 
-@lru_cache(maxsize=1024)
 def counter_for(model: str | None, format: str | None = None, *, ctok: bool | None = None) -> Counter:
     """The counter for a model's name in any spelling, on the API that `format` names.
 
     An unknown name is counted as JSON with a wide margin. With no name, the usual model of the format is assumed, or
     with no format either, gpt-4.1. Claude is counted with `ctok` if that is installed, unless `ctok` says otherwise.
     """
+    return _counter_for(model and base_model(model)[:_LONGEST_NAME], format, ctok)
+
+
+@lru_cache(maxsize=1024)
+def _counter_for(model: str | None, format: str | None, ctok: bool | None) -> Counter:
     known = read_data("families")
-    name = (model or known["without_a_model"].get(format or "openai", "gpt-4.1")).lower()[:300]
+    name = model or known["without_a_model"].get(format, known["without_a_model"]["openai"])
     rule = next(
         rule for rule in known["models"] if rule.get("format", format) == format and re.search(rule["match"], name)
     )
@@ -95,9 +105,13 @@ def counter_for(model: str | None, format: str | None = None, *, ctok: bool | No
     described = known["families"][family]
     fitted = read_data("weights")["families"].get(described.get("weights", family), {})
     counter = Counter(
-        family, described["rendering"], described.get("vocabulary"), tool_prompt=tuple(rule.get("tool_prompt", (0, 0)))
+        family,
+        described["rendering"],
+        described.get("vocabulary"),
+        described.get("stand_in"),
+        tool_prompt=tuple(rule.get("tool_prompt", (0, 0))),
+        **fitted,
     )
-    counter = replace(counter, **fitted)
     if rule.get("assumed") or (format and not model):
         error, margin = max(counter.error, _ASSUMED_ERROR), max(counter.margin, _ASSUMED_MARGIN)
         return replace(counter, assumed=True, error=error, error_p90=max(counter.error_p90, margin), margin=margin)

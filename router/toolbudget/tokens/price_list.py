@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,15 +19,16 @@ from toolbudget.tool import Json
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_FORMAT = 1
+_FORMAT = 2
 _MOST_REMEMBERED = 500
 _LONGEST_NAME = 300
-_PRICES = ("input", "cache_read", "cache_write", "output")
+PRICE_NAMES = ("input", "cache_read", "cache_write", "output")
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z].*")
 _BEDROCK_FRAME = re.compile(r"^(?:[a-z-]+\.)+(?=[a-z])|(?:-v\d+(?::\w+)*|-\d+:\d+)$")
 _RELEASE = re.compile(r"[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest|preview|exp)$")
 
 
+@lru_cache(maxsize=1024)
 def look_up(model: str) -> Json:
     """`window`, `prices` and the `tiers` at which they change, each only if it is known."""
     if len(model) > _LONGEST_NAME:
@@ -36,7 +38,7 @@ def look_up(model: str) -> Json:
     with suppress(OSError, ValueError, LookupError, TypeError):
         stored = json.loads(path.read_bytes())
         remembered = dict(stored["models"]) if stored["stamp"] == stamp else {}
-    if not isinstance(remembered.get(model), dict):
+    if not isinstance(remembered.get(model), dict) or remembered[model].get("day", _today()) != _today():
         remembered = dict(list(remembered.items())[-_MOST_REMEMBERED:]) | {model: _search(model)}
         with suppress(OSError):  # a read-only cache only costs time
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,12 +48,16 @@ def look_up(model: str) -> Json:
     return dict(remembered[model])
 
 
+def _today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
 def _stamp() -> str:
-    """Changes with the installed price list, and each day, since some prices start on a date."""
+    """Changes with the installed price list."""
     spec = find_spec("genai_prices")
     data = Path(spec.origin or "" if spec else "").with_name("data.py")
     status = data.stat()
-    facts = (_FORMAT, status.st_size, status.st_mtime_ns, datetime.now(UTC).date())
+    facts = (_FORMAT, status.st_size, status.st_mtime_ns)
     return hashlib.sha256(os.fsencode(data) + repr(facts).encode()).hexdigest()[:16]
 
 
@@ -105,10 +111,17 @@ def _spellings(model: str) -> Iterator[str]:
 
 def _prices(entry: "ModelInfo") -> Json:
     listed = vars(entry.get_prices(datetime.now(UTC)))
-    prices = {name: price for name in _PRICES if (price := listed.get(f"{name}_mtok")) is not None}
+    prices = {name: price for name in PRICE_NAMES if (price := listed.get(f"{name}_mtok")) is not None}
     tiers = {
         name: [[tier.start, float(tier.price)] for tier in price.tiers]
         for name, price in prices.items()
         if hasattr(price, "tiers")
     }
-    return {"prices": {name: float(getattr(price, "base", price)) for name, price in prices.items()}, "tiers": tiers}
+    found = {"prices": {name: float(getattr(price, "base", price)) for name, price in prices.items()}, "tiers": tiers}
+    starts = (
+        (getattr(price.constraint, "start_date", None) for price in entry.prices)
+        if isinstance(entry.prices, list)
+        else ()
+    )
+    # An answer that a coming change of price will outdate is kept for the day only.
+    return found | ({"day": _today()} if any(start and start.isoformat() > _today() for start in starts) else {})

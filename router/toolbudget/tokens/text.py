@@ -5,6 +5,7 @@ import re
 import threading
 import zlib
 from binascii import a2b_base64
+from collections.abc import Iterator
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -14,6 +15,7 @@ import tiktoken
 from toolbudget.errors import InputError, ToolbudgetError
 
 DATA = Path(__file__).parent / "data"
+COST_UNITS = 10
 
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _LEAD, _CONTRACTION = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
@@ -38,17 +40,29 @@ _loading = threading.Lock()
 
 def count_text(text: str, vocabulary: str = "o200k_base") -> int:
     """The tokens of `text`. Markers such as `<|endoftext|>` are ordinary text."""
-    if not text:
-        return 0
-    encode = encoding(vocabulary).encode_ordinary
-    tokens = start = 0
-    while len(text) - start > _LONGEST_PIECE:
+    return sum(map(len, _encode(text, vocabulary)))
+
+
+def estimate_text(text: str, stand_in: str) -> float:
+    """The tokens of `text` in a vocabulary that we cannot run, from what each o200k_base token costs in it."""
+    cost = _costs(stand_in).__getitem__
+    return sum(sum(map(cost, tokens)) for tokens in _encode(text, "o200k_base")) / COST_UNITS
+
+
+def _encode(text: str, vocabulary: str) -> Iterator[list[int]]:
+    start = 0
+    while start < len(text):
+        end = start + _LONGEST_PIECE
         # No token spans the end of a word, so a cut there leaves the count as it is.
-        word = _WORD_END.search(text, start + _LONGEST_PIECE // 2, start + _LONGEST_PIECE)
-        end = word.end() if word else start + _LONGEST_PIECE
-        tokens += len(encode(text[start:end]))
+        if end < len(text) and (word := _WORD_END.search(text, end - _LONGEST_PIECE // 2, end)):
+            end = word.end()
+        yield encoding(vocabulary).encode_ordinary(text[start:end])
         start = end
-    return tokens + len(encode(text[start:]))
+
+
+@cache
+def _costs(stand_in: str) -> list[int]:
+    return list(zlib.decompress((DATA / f"{stand_in}.costs.gz").read_bytes(), wbits=31))
 
 
 def encoding(vocabulary: str) -> tiktoken.Encoding:

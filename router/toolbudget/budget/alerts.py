@@ -1,0 +1,159 @@
+"""Alert when a section runs well over its share on more than a few of the recent requests."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from toolbudget.budget.shares import SHARES, Budget
+from toolbudget.budget.usage import Tokens, UsageRecord
+from toolbudget.errors import InputError
+from toolbudget.tool import Json
+
+RECENT_REQUESTS = 1000
+TOLERANCE = 0.20
+RATE = 0.05
+_MOST_TOOLS_REMEMBERED = 50_000
+
+
+@dataclass(frozen=True)
+class Growth:
+    tool: str
+    before: int
+    """0 for a tool that is new, and equal to `after` where no tool grew and this is the largest."""
+    after: int
+
+    def __str__(self) -> str:
+        if self.before == self.after:
+            return f"the largest tool is {self.tool}, at {self.after:,} tokens"
+        change = f"grew from {self.before:,} to" if self.before else "is new, at"
+        return f"{self.tool} {change} {self.after:,} tokens"
+
+
+@dataclass(frozen=True)
+class Alert:
+    section: str
+    over: int
+    """How many of `requests` were more than 20% over the section's share."""
+    requests: int
+    share: float
+    """The section's mean share of the window in those."""
+    limit: float
+    first_request_id: str
+    grew: Growth | None = None
+    active: bool = True
+
+    @property
+    def message(self) -> str:
+        return (
+            f"{self.section} was more than {TOLERANCE:.0%} over its {self.limit * 100:g}% share on {self.over:,} of "
+            f"{self.requests:,} requests ({self.over / self.requests:.1%}), taking {self.share:.1%} of the window"
+            + (f"; {self.grew}" if self.grew else "")
+        )
+
+    def to_dict(self) -> Json:
+        return asdict(self) | {"message": self.message}
+
+
+class _Overrun(NamedTuple):
+    number: int
+    share: float
+    request_id: str
+    tools: dict[str, int]
+
+
+@dataclass
+class _Section:
+    name: str
+    threshold: float
+    recent: deque[_Overrun] = field(default_factory=deque)
+    worst: tuple[_Overrun, ...] = ()
+
+
+def shares_of(tokens: Tokens, window: int) -> list[float]:
+    """The fraction of the window that each section took, in the order of `SHARES`."""
+    used = (tokens.system, tokens.tools, tokens.retrieval, tokens.history, tokens.scratch, tokens.output_actual)
+    return [count / window for count in used]
+
+
+class Watch:
+    """Follows records, oldest first, in memory that does not grow with their number. Not safe to share by threads."""
+
+    def __init__(self, budget: Budget | None = None, recent: int = RECENT_REQUESTS) -> None:
+        if recent < 1:
+            raise InputError(f"the rolling window must hold at least 1 request, not {recent}")
+        self._budget, self._recent = budget or Budget(), recent
+        # Rounded, so that a share exactly 20% over is not taken for more.
+        thresholds = (round(self._budget.share(name).high * (1 + TOLERANCE), 12) for name in SHARES)
+        self._sections = list(map(_Section, SHARES, thresholds))
+        self._seen = 0
+        self._first_sizes: dict[str, int] = {}
+
+    def add(self, record: UsageRecord) -> None:
+        """A record whose window is not known has no shares, and is passed over."""
+        if window := record.window_under(self._budget):
+            self.add_shares(record, shares_of(record.tokens, window))
+
+    def add_shares(self, record: UsageRecord, shares: list[float]) -> None:
+        self._seen += 1
+        for section, share in zip(self._sections, shares, strict=True):
+            is_over, recent = share > section.threshold, section.recent
+            if section.name == "tools" and not self._first_sizes.keys() >= record.tool_tokens.keys():
+                self._remember(record.tool_tokens, is_new=is_over and self._seen > 1)
+            if recent and recent[0].number <= self._seen - self._recent:
+                recent.popleft()
+            if is_over:
+                recent.append(_Overrun(self._seen, share, record.request_id, record.tool_tokens))
+                if len(recent) > len(section.worst) and _fires(len(recent), self._recent):
+                    section.worst = tuple(recent)
+
+    def active(self) -> list[Alert]:
+        """The alerts that are firing now."""
+        return [alert for alert in self.alerts() if alert.active]
+
+    def alerts(self) -> list[Alert]:
+        """For each section, the alert that is firing now, or else the worst that has ended."""
+        requests = min(self._seen, self._recent)
+        alerts = []
+        for section in self._sections:
+            is_active = _fires(len(section.recent), requests)
+            if overruns := tuple(section.recent) if is_active else section.worst:
+                share = sum(overrun.share for overrun in overruns) / len(overruns)
+                limit = self._budget.share(section.name).high
+                grew = self._growth(overruns) if section.name == "tools" else None
+                first = overruns[0].request_id
+                alerts.append(Alert(section.name, len(overruns), requests, share, limit, first, grew, is_active))
+        return alerts
+
+    def _remember(self, sizes: dict[str, int], is_new: bool) -> None:
+        """A tool first seen in an overrun may be its cause, so all of its size counts as growth."""
+        if len(self._first_sizes) < _MOST_TOOLS_REMEMBERED:
+            for name, tokens in sizes.items():
+                self._first_sizes.setdefault(name, 0 if is_new else tokens)
+
+    def _growth(self, overruns: tuple[_Overrun, ...]) -> Growth | None:
+        grown: Counter[str] = Counter()
+        largest: dict[str, int] = {}
+        for overrun in overruns:
+            for name, tokens in overrun.tools.items():
+                grown[name] += max(0, tokens - self._first_sizes.get(name, 0))
+                largest[name] = max(tokens, largest.get(name, 0))
+        if not largest:
+            return None
+        name = max(largest, key=lambda name: (grown[name], largest[name]))
+        return Growth(name, min(self._first_sizes.get(name, 0), largest[name]), largest[name])
+
+
+def find_alerts(
+    records: Iterable[UsageRecord], budget: Budget | None = None, recent: int = RECENT_REQUESTS
+) -> list[Alert]:
+    """The alerts that are firing after `records`, oldest first. Older records tell what size each tool used to be."""
+    watch = Watch(budget, recent)
+    for record in records:
+        watch.add(record)
+    return watch.active()
+
+
+def _fires(over: int, requests: int) -> bool:
+    """One request is no trend, however few there have been."""
+    return over > 1 and over / requests > RATE

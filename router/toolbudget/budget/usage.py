@@ -1,0 +1,102 @@
+"""The record of one call. It holds counts and names, never the text of a prompt."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from toolbudget.budget.billed import read_billed
+from toolbudget.budget.shares import Budget
+from toolbudget.errors import UnknownModelError
+from toolbudget.tokens.models import model_info, prices_of
+from toolbudget.tokens.request import RequestCount, count_request
+from toolbudget.tool import Json
+
+_LONGEST_NAME = 300
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Name = Annotated[str, StringConstraints(max_length=_LONGEST_NAME)]
+
+
+class Tokens(BaseModel):
+    system: Count = 0
+    tools: Count = 0
+    retrieval: Count = 0
+    history: Count = 0
+    user_message: Count = 0
+    scratch: Count = Field(default=0, exclude_if=lambda tokens: not tokens)
+    output_reserved: Count = 0
+    output_actual: Count = 0
+
+    @property
+    def input(self) -> int:
+        return self.system + self.tools + self.retrieval + self.history + self.user_message + self.scratch
+
+
+class UsageRecord(BaseModel):
+    """Keys that are not named here are dropped, so that no text can ride along into a log or a database."""
+
+    request_id: Name
+    model: Name | None
+    tokens: Tokens
+    latency_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    cache_hit_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    billed_input_tokens: Count | None = None
+    tool_tokens: Annotated[dict[Name, Count], Field(max_length=10_000, default_factory=dict)]
+    window: Annotated[Count, Field(ge=1)] | None = None
+    """Where it is not known from the model's name."""
+    time: datetime | None = None
+
+    def to_dict(self) -> Json:
+        return self.model_dump(mode="json")
+
+    def window_under(self, budget: Budget) -> int | None:
+        """The window that its shares are of: the budget's, else its own, else its model's if that is known."""
+        try:
+            return budget.window or self.window or model_info(self.model).window
+        except UnknownModelError:
+            return None
+
+    def usd(self) -> float | None:
+        """What the call cost at list prices."""
+        billed = self.tokens.input if self.billed_input_tokens is None else self.billed_input_tokens
+        prices = prices_of(self.model)
+        return prices.usd(billed, self.tokens.output_actual, self.cache_hit_tokens, self.cache_write_tokens)
+
+
+def usage_record(
+    request: RequestCount | object,
+    response: object | None = None,
+    *,
+    latency_ms: float | None = None,
+    request_id: str | None = None,
+    model: str | None = None,
+    budget: Budget | None = None,
+) -> UsageRecord:
+    """The record of a call, from its body (or that body's count) and the provider's response or stream events."""
+    billed = None if response is None else read_billed(response)
+    answered_by = billed.model if billed else None
+    if not isinstance(request, RequestCount):
+        # Gemini's and Bedrock's bodies name no model, and Azure's name a deployment.
+        request = count_request(request, model or answered_by)
+    budget = budget or Budget()
+    record = UsageRecord(
+        request_id=(request_id or str((billed and billed.id) or uuid.uuid4()))[:_LONGEST_NAME],
+        model=model or answered_by or request.model,
+        tokens=Tokens(**request.sections, output_actual=billed.output if billed else 0),
+        latency_ms=billed.latency_ms if billed and latency_ms is None else latency_ms,
+        cache_hit_tokens=billed.cache_read if billed else 0,
+        cache_write_tokens=billed.cache_write if billed else 0,
+        billed_input_tokens=billed.input if billed else None,
+        tool_tokens={name[:_LONGEST_NAME]: tokens for name, tokens in request.per_tool.items()},
+        window=budget.window,
+        time=datetime.now(UTC),
+    )
+    reserves = (
+        request.output_limit,
+        budget.reserved_output,
+        round((record.window_under(budget) or 0) * budget.headroom.low),
+    )
+    record.tokens.output_reserved = next(tokens for tokens in reserves if tokens is not None)
+    return record
