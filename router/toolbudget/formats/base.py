@@ -1,10 +1,12 @@
 """What every provider's shape has in common, as data that each provider's file fills in."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
-from toolbudget.tool import Json, Pointer
+from toolbudget.tool import Json, Pointer, Tool
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class NameRule:
     length: int
     first: str = ""
 
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(f"[{self.first or self.characters}][{self.characters}]{{0,{self.length - 1}}}")
+
 
 @dataclass(frozen=True)
 class Format:
@@ -62,3 +68,9 @@ class Format:
     read_part: Callable[[Json], Part | None] = lambda block: None
     forced_names: Callable[[Json], list[Any] | None] = lambda choice: None
     """The tools that a `tool_choice` names, or None if it is not in this shape."""
+
+
+def is_strict(tool: Tool) -> bool:
+    """Whether the tool asks its provider to hold the model to its schema, in the entry or under its wrapper."""
+    places = (tool.extras, tool.extras.get("function"), tool.extras.get("toolSpec"))
+    return any(isinstance(place, dict) and place.get("strict") is True for place in places)

@@ -11,7 +11,7 @@ _FILLER = stems(
     """a an the of for to in on at by with this that its is are be whose which whether and
     specific specified given target desired associated related containing contains
     value parameter param argument field input data detail information info object model request
-    get retrieve fetch use used return result response"""
+    get retrieve fetch use used return returned result response filter set will should where under current existing"""
 )
 # Words that say no more than a type does.
 _TYPE_WORDS = {
@@ -51,14 +51,20 @@ class Subject:
     tool_name: str
     is_optional: bool = False
     context: str = ""
-    """Other names that the model sees around it: those of its parents, and of the parameters beside it."""
+    """What the model reads around it: the tool's first sentence, and the names of its parent and siblings."""
+
+    def is_named_in(self, sentence: str) -> bool:
+        """Whether the sentence is built around the name, which can then stand for it."""
+        own, said = stems(self.name), _with_synonyms(stems(sentence))
+        is_news = bool((said & _BARE_NAMES) - own - {stem("name")})  # that `user` takes an id
+        return not own or (not (own - _BARE_NAMES).isdisjoint(said) and not is_news)
 
     def is_echoed_by(self, sentence: str) -> bool:
         if len(sentence) > 200 or not _PLAIN_TEXT.fullmatch(sentence) or states_firm_rule(sentence):
             return False
         own, said = stems(self.name), [stem(word) for word in split_words(sentence.replace("'s ", " "))]
         known = own | _TYPE_WORDS.get(str(self.schema.get("type")), set())
-        if not own <= _BARE_NAMES:
+        if not own or not own <= _BARE_NAMES:
             known |= stems(self.tool_name) | stems(self.context)
         elif _TWO_OBJECTS.isdisjoint(split_words(self.tool_name)):  # in add_user_to_team, `id` could be either's
             known |= stems(self.tool_name)
@@ -68,8 +74,10 @@ class Subject:
             known.add("optional")
         if own.isdisjoint(_BARE_NAMES):
             known.add(stem("name"))
-        for group in _SYNONYMS:
-            if not group.isdisjoint(known):
-                known |= group
+        known = _with_synonyms(known)
         joined = "".join(split_words(self.name))  # `filepath` is "file path"
         return all(word in known or word in _FILLER or (len(word) > 3 and word in joined) for word in said)
+
+
+def _with_synonyms(words: set[str]) -> set[str]:
+    return words.union(*(group for group in _SYNONYMS if not group.isdisjoint(words)))

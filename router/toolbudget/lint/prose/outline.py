@@ -17,7 +17,8 @@ _UNFINISHED = re.compile(
 )
 _MARK = re.compile(r"[()\[\]{}`\"“”]|[.!?][\"'”’*)]{0,3}\s+(?=[\"'“`*(\[]{0,3}[A-Z0-9])|[。！？]\s*")
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:e\.?g|i\.?e|ex|etc|vs|cf|approx|incl|excl|max|min|no|mrs?|ms|dr|st|inc|ltd|co|resp|esp|[a-z])|\.|\s\d\d?)$",
+    r"(?:\b(?:e\.?g|i\.?e|ex|etc|vs|cf|approx|incl|excl|max|min|no|mrs?|ms|dr|st|inc|ltd|co|resp|esp|[a-z])|\."
+    r"|\s\d\d?)$",
     re.IGNORECASE,
 )
 _MAX_DEPTH = 20
@@ -34,6 +35,8 @@ class Block:
     is_item: bool = False
     is_code: bool = False
     is_heading: bool = False
+    is_step: bool = False
+    """Whether it is a numbered item."""
     opens: bool = False
     """Whether it introduces what follows, as a heading or with a colon."""
     parent: "Block | None" = None
@@ -118,6 +121,7 @@ def _blocks(text: str) -> Iterator[Block]:
                 yield block
             is_heading = not (is_item or is_code) and _is_heading(line)
             block, depth = Block(start, start + len(line), indent, after_gap, is_item, is_code, is_heading), 0
+            block.is_step = is_item and line[0].isdigit()
         fenced ^= is_fence
         if block.is_code:
             depth = 0 if fenced or is_fence else depth + sum(map(line.count, "{[(")) - sum(map(line.count, "}])"))
@@ -135,7 +139,7 @@ def _is_heading(line: str) -> bool:
 
 def _wraps(previous: str, line: str, is_code: bool) -> bool:
     """Whether `line` goes on with the paragraph that `previous` is in."""
-    if _UNFINISHED.search(previous[-8:]):
+    if _UNFINISHED.search(previous[-8:]) and not (_FIELD.match(line) and _FIELD.match(previous)):
         return True
     if previous.rstrip("*_").endswith(":") or _is_heading(previous) or _is_heading(line) or is_code:
         return False

@@ -1,23 +1,39 @@
 """Choose the sentences of one description that a trim keeps."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from toolbudget.lint.prose.cues import has_foreign_words, is_english, states_firm_rule, states_rule
+from toolbudget.lint.prose.cues import (
+    has_foreign_words,
+    is_english,
+    qualifies_parameter,
+    shows_form,
+    states_firm_rule,
+    states_rule,
+)
 from toolbudget.lint.prose.echo import Subject
 from toolbudget.lint.prose.outline import Block, Sentence, outline, rejoin
+from toolbudget.lint.words import stems
 
 Section = Literal["prose", "rules", "examples", "results", "occasions", "parameters"]
 
-_EXAMPLE = re.compile(r"\W*(?:e\.g\.|ex:|for (?:example|instance)\b|(?:[\w-]+ ){0,2}(?:examples?|samples?)\b[^.:]{0,40}(?::|\W*$))", re.I)
-_RESULTS = re.compile(r"\W*(?:returns?|(?:error )?responses?|outputs?|results?|yields)\b|(?:this \w+|it) returns\b", re.I)
-_OCCASIONS = re.compile(r"\b(?:use cases?|when to use|features|capabilities|benefits|(?:best|useful|perfect|ideal) for|use (?:this|it)\b.{0,12}\b(?:when|to|for))\b", re.I)
+_EXAMPLE = re.compile(
+    r"\W*(?:e\.g\.|ex:|for (?:example|instance)\b|(?:[\w-]+ ){0,2}(?:examples?|samples?)\b[^.:]{0,40}(?::|\W*$))", re.I
+)
+_RESULTS = re.compile(
+    r"\W*(?:returns?|(?:error )?responses?|outputs?|results?|yields)\b|(?:this \w+|it) returns\b", re.I
+)
+_OCCASIONS = re.compile(
+    r"\b(?:use cases?|when to use|features|capabilities|benefits|(?:best|useful|perfect|ideal) for|use (?:this"
+    r"|it)\b.{0,12}\b(?:when|to|for))\b",
+    re.I,
+)
 _PARAMETERS = re.compile(r"\W*(?:args|arguments|param(?:eter)?s|inputs?)\W*$", re.I)
 _RULES = re.compile(
-    r"\b(?:rules?|guardrails?|constraints?|safety|security|caveats?|notes|conditions|workflow|flow|steps|procedure"
-    r"|values|options|modes|types|operators|actions|methods|operations|available|following)\b",
+    r"\b(?:rules?|guardrails?|constraints?|safety|security|caveats?|conditions|workflow|flow|steps|procedure|process"
+    r"|supports|values|options|modes|types|operators|actions|methods|operations)\b",
     re.I,
 )
 # `name: text`, `name (type): text`, `'value' - text`, `value = text`
@@ -26,27 +42,44 @@ _ENTRY = re.compile(
     r"(?P<aside> ?\([^()]{0,80}\))?\**(?::\**| [-–—=→]| ?[-=]>) (?P<text>.+)"
 )
 _LEANS_BACK = re.compile(
-    r"(?:otherwise|then|instead|but|however|so|if (?:so|not)|in (?:that|this) case|doing so|these|those|they|both|that|such"
+    r"(?:otherwise|then|instead|but|however|so|if (?:so|not)|in (?:that|this) case|doing so|these|those|they|both"
+    r"|that|such"
     r"|this(?! (?:tool|command|function|endpoint|method|operation|action|call|api|parameter|field|will|is)\b))\b",
     re.I,
 )
-_PRAISE = re.compile(r"(?:this (?:\w+ )?is )?(?:useful|helpful|essential|perfect|ideal|great|handy|best|good) (?:for|when|to)\b", re.I)
+_SYNTAX = re.compile(r"syntax|expression|filter|quer|format|pattern|value", re.I)
+_LISTS = ("prose", "parameters")
+_WARNING = re.compile(r"\W*(?:warning|important|caution|note|deprecated|beta|experimental)\b", re.I)
+# A parameter's name where it cannot be an ordinary word: quoted, in snake or camel case, or called a parameter.
+_MENTION = re.compile(r"[`'\"]\w+[`'\"]|\b[a-z]+[A-Z_]\w+|\b\w+(?= (?:param|argument|flag|option|- )|=)")
+_PRAISE = re.compile(
+    r"(?:this (?:\w+ )?is )?(?:useful|helpful|essential|perfect|ideal|great|handy|best|good) (?:for|when|to)\b", re.I
+)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a level keeps of a description besides its rules."""
+
+    sentences: int
+    examples: int
+    definitions: bool
+    """Whether a parameter keeps a first sentence that only enlarges on its name."""
+
+
+CONCISE = Allowance(sentences=2, examples=1, definitions=True)
+MINIMAL = Allowance(sentences=1, examples=0, definitions=False)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to keep of a description besides its rules."""
-
-    sentences: int
-    examples: int
+    allowed: Allowance
     subject: Subject | None = None
-    """The parameter that it describes; None for the tool itself."""
+    """The parameter that is described; None for the tool itself."""
     parameters: Mapping[str, Subject] = field(default_factory=dict)
-    """The parameters that it may list, as a docstring does."""
+    """The parameters that the text may speak of."""
     values: frozenset[str] = frozenset()
     """Values of enums, whose mention explains them."""
-    is_said: Callable[[str], bool] = lambda sentence: False
-    """Whether the model reads this sentence elsewhere in the tool, about the same thing."""
 
 
 def shorten(text: str, plan: Plan) -> tuple[str, list[tuple[str, str]]]:
@@ -55,7 +88,7 @@ def shorten(text: str, plan: Plan) -> tuple[str, list[tuple[str, str]]]:
     while text:  # what stays is read again, so that a second trim finds nothing to do
         sentences = outline(text)
         verdicts = dict(_judge(text, sentences, plan))
-        kept = _with_context({sentence for sentence, verdict in verdicts.items() if verdict == "keep"}, sentences)
+        kept = with_context({sentence for sentence, verdict in verdicts.items() if verdict == "keep"}, sentences)
         if len(kept) == len(sentences):
             break
         gone += [(verdicts[sentence], sentence.text) for sentence in sentences if sentence not in kept]
@@ -65,41 +98,55 @@ def shorten(text: str, plan: Plan) -> tuple[str, list[tuple[str, str]]]:
 
 def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[Sentence, str]]:
     """Each sentence with "keep", or with the reason that it may go."""
-    is_readable = len(sentences) > 1 and is_english(text)
+    if len(sentences) == 1:
+        yield sentences[0], _judge_definition(sentences[0].text, plan.subject, plan) if plan.subject else "keep"
+        return
+    is_readable = is_english(text)
     sections: dict[Block | None, Section] = {None: "prose"}
-    leads = examples = 0
+    leads: list[str] = []
+    examples = 0
     for sentence in sentences:
         block, words = sentence.block, sentence.text
         section = sections[block.parent]
         if sentence is block.introduction:
             sections[block] = _section_under(sentence, section, is_lead=not leads)
         entry = _ENTRY.match(words) if sentence is block.sentences[0] and not block.is_code else None
-        is_example = section == "examples" or block.is_code or bool(_EXAMPLE.match(words))
-        if plan.subject and len(sentences) == 1 and plan.subject.is_echoed_by(words):
-            verdict = "repeats-name"
-        elif not is_readable and len(sentences) > 1 or (has_foreign_words(words) and len(sentences) > 1):
+        if not is_readable or has_foreign_words(words):
             verdict = "keep"
+            leads.append(words)
         elif sentence.opens:
-            is_kept = sections[block] == "rules" or not block.children or states_firm_rule(words)
-            leads += is_kept and not block.is_heading and len(words.split()) > 4
+            is_kept = sections[block] == "rules" or (not block.children and (not leads or states_rule(words)))
             verdict = "keep" if is_kept else "heading"
+            leads += [words] if is_kept and _is_full_sentence(sentence) else []
+        elif section == "examples" or (section != "rules" and (block.is_code or _EXAMPLE.match(words))):
+            examples += sentence is block.sentences[0] or section != "examples"
+            explains = bool(entry and entry["key"][0] in "'\"`" and _teaches_syntax(block, plan))
+            is_kept = examples <= plan.allowed.examples or explains or _example_has_rule(words)
+            verdict = "keep" if is_kept else "example"
         elif section == "rules":
             verdict = "keep"
-        elif is_example:
-            examples += sentence is block.sentences[0] or section != "examples"
-            explains = bool(entry and entry["key"][0] in "'\"`" and not block.is_code)
-            is_kept = examples <= plan.examples or explains or len(sentences) == 1 or _example_has_rule(sentence)
-            verdict = "keep" if is_kept else "example"
-        elif entry and (parameter := plan.parameters.get(entry["key"].strip("`'\"").rpartition(".")[2])):
-            verdict = _judge_parameter(entry, parameter)
-        elif not leads and section != "parameters":
-            leads, verdict = 1, "repeats-text" if plan.is_said(words) and not states_rule(words) else "keep"
-        elif _is_rule(words, section, plan) or (entry and section in ("prose", "parameters") and _is_value(entry, block)):
-            leads, verdict = leads + 1, "keep"
+        elif entry and leads and (parameter := plan.parameters.get(entry["key"].strip("`'\"").rpartition(".")[2])):
+            verdict = _judge_parameter(entry, parameter, plan)
+        elif not leads:
+            is_alone = plan.subject is not None and len(block.sentences) > 1 and not block.children
+            verdict = _judge_definition(words, plan.subject, plan) if plan.subject and is_alone else "keep"
+            leads += [] if _WARNING.match(words) else [words]
         else:
-            is_lead = leads < plan.sentences and block.parent is None and not block.is_item and not _PRAISE.match(words)
-            leads, verdict = leads + 1, "keep" if is_lead else "sentence"
+            is_rule = _is_rule(sentence, section, plan) or (entry and section in _LISTS and _is_value(entry, block))
+            verdict = "keep" if is_rule or _is_second_lead(sentence, leads, plan) else "sentence"
+            leads.append(words)
         yield sentence, verdict
+
+
+def _is_full_sentence(sentence: Sentence) -> bool:
+    return not sentence.block.is_heading and len(sentence.text.split()) > 4
+
+
+def _is_second_lead(sentence: Sentence, leads: list[str], plan: Plan) -> bool:
+    if plan.subject or len(leads) >= plan.allowed.sentences or sentence.block.parent or sentence.block.is_item:
+        return False
+    said = {word for word in stems(sentence.text) if len(word) > 3} - {"thi", "tool"}
+    return not _PRAISE.match(sentence.text) and 3 * len(said & stems(leads[0])) < len(said)
 
 
 def _section_under(sentence: Sentence, outer: Section, is_lead: bool) -> Section:
@@ -114,7 +161,7 @@ def _section_under(sentence: Sentence, outer: Section, is_lead: bool) -> Section
         return "rules"
     if _PARAMETERS.match(words):
         return "parameters"
-    if is_lead and not sentence.block.is_heading and len(words.split()) > 4:
+    if is_lead and _is_full_sentence(sentence):
         return "rules"  # the opening sentence runs on into its list
     if _RESULTS.match(words):
         return "results"
@@ -123,10 +170,16 @@ def _section_under(sentence: Sentence, outer: Section, is_lead: bool) -> Section
     return "rules" if _RULES.search(words) or states_rule(words) else outer
 
 
-def _is_rule(words: str, section: Section, plan: Plan) -> bool:
-    if section in ("results", "occasions") or _PRAISE.match(words):
-        return states_firm_rule(words)
-    return states_rule(words) or not plan.values.isdisjoint(re.findall(r"[\w-]+", words))
+def _is_rule(sentence: Sentence, section: Section, plan: Plan) -> bool:
+    words = sentence.text
+    if plan.subject and sentence.block.is_item:
+        return True
+    if (section in ("results", "occasions") and not plan.subject) or _PRAISE.match(words):
+        return states_firm_rule(words) or words.startswith("If ")
+    mentions = {match[0].strip("`'\"") for match in _MENTION.finditer(words)}
+    if plan.subject or section == "parameters" or not mentions.isdisjoint(plan.parameters):
+        return qualifies_parameter(words) or not plan.values.isdisjoint(re.findall(r"[\w-]+", words))
+    return states_rule(words) or (sentence.block.is_step and bool(mentions))
 
 
 def _is_value(entry: re.Match[str], block: Block) -> bool:
@@ -134,24 +187,36 @@ def _is_value(entry: re.Match[str], block: Block) -> bool:
     return block.is_item or block.parent is not None or not entry["key"].istitle()
 
 
-def _example_has_rule(sentence: Sentence) -> bool:
+def _teaches_syntax(block: Block, plan: Plan) -> bool:
+    """Whether a list of examples, each with its meaning, is how the values of a parameter are explained."""
+    return bool(plan.subject or (block.parent and _SYNTAX.search(block.parent.introduction.text)))
+
+
+def _example_has_rule(words: str) -> bool:
     """Words inside an example's quotes are data. Those outside, comments included, may be rules."""
-    return states_firm_rule(re.sub(r"\"[^\"]{0,500}\"|'[^']{0,500}'|[\w.]{1,60}[=(]", "", sentence.text))
+    return states_firm_rule(re.sub(r"\"[^\"]{0,500}\"|'[^']{0,500}'|[\w.]{1,60}[=(]", "", words))
 
 
-def _judge_parameter(entry: re.Match[str], parameter: Subject) -> str:
+def _judge_definition(words: str, parameter: Subject, plan: Plan) -> str:
+    """The sentence that says what a parameter is."""
+    if parameter.is_echoed_by(words):
+        return "repeats-name"
+    if plan.allowed.definitions or not words.isascii() or shows_form(words) or not parameter.is_named_in(words):
+        return "keep"
+    return "sentence" if is_english(words) and plan.values.isdisjoint(words.split()) else "keep"
+
+
+def _judge_parameter(entry: re.Match[str], parameter: Subject, plan: Plan) -> str:
     """A docstring's line about a parameter is that parameter's description, unless it has one of its own."""
     words, own = entry["text"], " ".join(str(parameter.schema.get("description", "")).split())
     if states_firm_rule(entry["aside"] or ""):
         return "keep"
-    if parameter.is_echoed_by(words):
-        return "repeats-name"
-    if own and (own.startswith(words) or not states_rule(words)):
+    if own and (own.startswith(words) or not shows_form(words)):
         return "repeats-text"
-    return "keep"
+    return _judge_definition(words, parameter, plan)
 
 
-def _with_context(kept: set[Sentence], sentences: list[Sentence]) -> set[Sentence]:
+def with_context(kept: set[Sentence], sentences: list[Sentence]) -> set[Sentence]:
     """Add what kept sentences cannot be read without: their headings, labels and antecedents."""
     for at in reversed(range(len(sentences))):
         sentence, block = sentences[at], sentences[at].block

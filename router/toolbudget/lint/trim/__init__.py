@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from toolbudget.errors import InputError
-from toolbudget.lint.trim.descriptions import Allowance, shorten_descriptions, tidy_descriptions
+from toolbudget.formats.base import is_strict
+from toolbudget.lint.prose.select import CONCISE, MINIMAL
+from toolbudget.lint.trim.descriptions import shorten_descriptions, tidy_descriptions
 from toolbudget.lint.trim.noise import generator_noise, unused_definitions
 from toolbudget.lint.trim.removal import Removal
 from toolbudget.tool import Tool
@@ -12,7 +14,7 @@ from toolbudget.walk import copy_json
 
 Level = Literal["lossless", "concise", "minimal"]
 LEVELS: tuple[Level, ...] = get_args(Level)
-_ALLOWANCES = {"concise": Allowance(sentences=2, examples=1), "minimal": Allowance(sentences=1, examples=0)}
+_ALLOWANCES = {"concise": CONCISE, "minimal": MINIMAL}
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def trim_with_report(tool: Tool, level: str = "concise") -> Trimmed:
     schema = copy_json(tool.schema)
     removals = list(unused_definitions(schema))
     description = tidy_descriptions(tool.description, schema, removals)
-    removals += generator_noise(schema, tool.name)
+    removals += generator_noise(schema, tool.name, is_strict(tool))
     if level in _ALLOWANCES:
         description = shorten_descriptions(tool.name, description, schema, _ALLOWANCES[level], removals)
     return Trimmed(replace(tool, description=description, schema=schema), tuple(removals))

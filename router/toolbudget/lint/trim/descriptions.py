@@ -2,26 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from toolbudget.lint.prose.cues import states_rule
 from toolbudget.lint.prose.echo import Subject
-from toolbudget.lint.prose.outline import tidy
-from toolbudget.lint.prose.select import Plan, shorten
+from toolbudget.lint.prose.outline import outline, tidy
+from toolbudget.lint.prose.select import Allowance, Plan, shorten
 from toolbudget.lint.trim.noise import name_at
 from toolbudget.lint.trim.removal import DESCRIPTION, SCHEMA, Removal
 from toolbudget.tool import Json, Pointer
 from toolbudget.walk import properties, walk
 
 _MAX_CONTEXT = 30
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """What a level keeps besides rules. A parameter keeps one sentence."""
-
-    sentences: int
-    examples: int
 
 
 def tidy_descriptions(description: str, schema: Json, removals: list[Removal]) -> str:
@@ -36,39 +27,32 @@ def tidy_descriptions(description: str, schema: Json, removals: list[Removal]) -
 
 def shorten_descriptions(name: str, description: str, schema: Json, allowed: Allowance, removals: list[Removal]) -> str:
     """Edit `schema` in place, and give the tool's own description."""
-    subjects = dict(_subjects(name, schema))
-    said: set[tuple[str, str]] = set()
+    subjects = dict(_subjects(name, description, schema))
     for pointer, subject in subjects.items():
         node = subject.schema
         removals += _illustrations(node, pointer, allowed)
         if isinstance(text := node.get("description"), str):
-            plan = Plan(
-                sentences=1,
-                examples=allowed.examples,
-                subject=subject,
-                values=_values([node, node.get("items")]),
-                is_said=lambda sentence: (subject.name, sentence) in said,  # noqa: B023  (used within this pass)
-            )
+            plan = Plan(allowed, subject, values=_values([node, node.get("items")]))
             node["description"], gone = shorten(text, plan)
             removals += (Removal(kind, (*SCHEMA, *pointer, "description"), words) for kind, words in gone)
-            said.add((subject.name, node["description"]))
             if not node["description"]:
                 del node["description"]
     parameters = {subject.name: subject for at, subject in reversed(subjects.items()) if at[-2:-1] == ("properties",)}
     parameters |= {at[1]: subject for at, subject in subjects.items() if len(at) == 2 and at[0] == "properties"}
-    description, gone = shorten(description, Plan(allowed.sentences, allowed.examples, parameters=parameters))
+    description, gone = shorten(description, Plan(allowed, parameters=parameters))
     removals += (Removal(kind, DESCRIPTION, words) for kind, words in gone)
     return description
 
 
-def _subjects(tool_name: str, schema: Json) -> Iterator[tuple[Pointer, Subject]]:
+def _subjects(tool_name: str, description: str, schema: Json) -> Iterator[tuple[Pointer, Subject]]:
     nodes = dict(walk(schema))
+    purpose = next((sentence.text[:300] for sentence in outline(description)), "")
     for pointer, node in nodes.items():
         parent = nodes.get(pointer[:-2], {}) if pointer[-2:-1] == ("properties",) else {}
         required = parent.get("required")
         is_optional = bool(parent) and not (isinstance(required, list) and pointer[-1] in required)
         beside = list(properties(parent)) if len(properties(parent)) <= _MAX_CONTEXT else []
-        context = " ".join([name_at(pointer[:-2]) if parent else "", *beside])
+        context = " ".join([purpose, name_at(pointer[:-2]) if parent else "", *beside])
         yield pointer, Subject(name_at(pointer), node, tool_name, is_optional, context)
 
 

@@ -1,0 +1,57 @@
+"""Merge sibling tools into one with a `mode` parameter."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from toolbudget.lint.collapse.families import find_families
+from toolbudget.lint.collapse.mapping import CollapseMap, Group, Member
+from toolbudget.lint.collapse.merge import can_merge, merge, mode_parameter, name_family
+from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
+from toolbudget.lint.trim import trim_tool
+from toolbudget.tool import Json, Tool
+
+__all__ = ["CollapseMap", "Collapsed", "collapse"]
+
+# A mode is one more thing for a model to get right, so merging must beat a lossless trim by this much.
+_MIN_SAVING = 0.2
+
+
+@dataclass(frozen=True)
+class Collapsed:
+    tools: list[Tool]
+    """The catalog, with each merged tool in the place of its first member."""
+    map: CollapseMap
+
+    def resolve(self, name: str, arguments: Json | str | None) -> tuple[str, Json]:
+        return self.map.resolve(name, arguments)
+
+
+def collapse(tools: Iterable[Tool], max_tool_tokens: int = DEFAULT_MAX_TOOL_TOKENS) -> Collapsed:
+    """Merge where it is safe and saves tokens. No merged tool is larger than `max_tool_tokens`."""
+    originals = {tool.id: tool for tool in tools}
+    taken: dict[str | None, set[str]] = defaultdict(set)
+    for tool in originals.values():
+        taken[tool.server].add(tool.name)
+    groups = []
+    for family in find_families(originals.values()):
+        members = [tool for tool in (trim_tool(tool, "lossless") for tool in family) if can_merge(tool)]
+        if group := _best_group(members, originals, taken[family[0].server], max_tool_tokens):
+            taken[group.tool.server].add(group.tool.name)
+            groups.append(group)
+    stand_ins = {member.id: group.tool for group in groups for member in group.modes.values()}
+    catalog = {tool.id: tool for tool in (stand_ins.get(key, tool) for key, tool in originals.items())}
+    return Collapsed(list(catalog.values()), CollapseMap(tuple(sorted(groups, key=lambda group: group.tool.id))))
+
+
+def _best_group(members: list[Tool], originals: dict[str, Tool], taken: set[str], limit: int) -> Group | None:
+    """Leave out the largest member until the rest are worth merging."""
+    sizes = {tool.id: tool_tokens(tool) for tool in members}
+    members = sorted(members, key=lambda tool: (sizes[tool.id], tool.id))
+    while len(members) > 1:
+        name, modes = name_family(members, taken)
+        merged = merge(name, modes)
+        if merged and tool_tokens(merged) <= min(limit, (1 - _MIN_SAVING) * sum(sizes[tool.id] for tool in members)):
+            return Group(merged, mode_parameter(modes), {mode: Member.of(originals[t.id]) for mode, t in modes.items()})
+        members.pop()
+    return None

@@ -1,0 +1,127 @@
+"""Judge what a tool does, from its name, text, parameters and annotations.
+
+Only a tool that is recognised as a read or as a mild write may merge. Any sign of danger outweighs every other sign.
+"""
+
+import re
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from toolbudget.lint.prose.cues import has_foreign_words
+from toolbudget.lint.trim.noise import name_at
+from toolbudget.lint.words import split_words, stem, stems
+from toolbudget.tool import Json, Tool
+from toolbudget.walk import walk
+
+_READS = stems(
+    """get list search find read fetch retrieve show describe view lookup query count diff inspect browse
+    calculate compute estimate preview compare explain"""
+)
+_WRITES = stems("create add update edit set patch insert append rename assign")
+# Changes that are neither mild nor sure to be dangerous: enough to doubt that a tool only reads.
+_OTHER_CHANGES = stems(
+    """write save upload send submit publish deploy execute exec invoke trigger start restart launch install apply
+    modify move import sync generate register approve reject enable upsert mark ack acknowledge claim acquire"""
+)
+_DESTROYS = stems(
+    """delete del remove rm destroy drop purge wipe erase truncate clear flush prune discard trash shred evict expunge
+    cancel abort terminate kill stop halt shutdown void revoke invalidate expire reset revert rollback restore rotate
+    overwrite replace force rebase merge squash archive uninstall unpublish unlink detach deactivate disable suspend
+    ban kick deprovision decommission teardown cleanup pop dequeue consume drain logout unsubscribe redact anonymize
+    deletion removal cancellation termination revocation destruction retire dismiss forget burn unset"""
+)
+_SPENDS = stems(
+    """pay charge refund transfer withdraw deposit buy sell purchase checkout debit spend donate remit disburse swap
+    redeem settle liquidate stake bid wager"""
+)
+_MONEY = _SPENDS | stems(
+    """payment payout payee payroll money cash fund credit invoice bill billing price pricing cost fee amount currency
+    balance wallet bank iban card transaction trade loan withdrawal remittance disbursement donation tip wire salary
+    cent usd eur dollar subscription booking reservation budget expense coupon voucher reimbursement chargeback"""
+)
+_ORDERS = stems("order position plan seat ticket book reserve")  # money in a tool's name, but ordinary in prose
+_PROGRAMS = stems("sql command cmd script statement shell mutation graphql cypher pipeline")
+_STAGES = stems("pipeline")  # a program in a database read, but a plain noun in a write
+_ENDS = stems("close")
+_HARM = re.compile(
+    r"\b(?:delet|destro|eras|wip|purg|cancel|refund|charg|overwrit)(?:e|es|y|ys|s|ing)?\b", re.IGNORECASE
+)
+_SWITCHES = stems("action method operation op mode command verb")
+_ACTIVE_VERB = re.compile(r"(?:^\W*|\b(?:and|or|then|also|it|will) )(\w+)")
+_FINAL = re.compile(
+    r"\b(?:permanent|irreversib|irrevocab|unrecoverab|destructi|undone|dangerous|no undo|for good|forever|data loss"
+    r"|(?:is|are|be|gets?) (?:lost|gone|deleted|removed|erased|destroyed|wiped|purged|dropped|discarded|overwritten"
+    r"|cancell?ed|voided|revoked|charged|billed|debited|paid|refunded|consumed|cleared))",
+    re.IGNORECASE,
+)
+
+
+class Effect(NamedTuple):
+    kind: Literal["read", "write", "dangerous", "unknown"]
+    verb_at: int = -1
+    """The place of the verb among the words of the name."""
+
+
+def effect_of(tool: Tool) -> Effect:
+    words = [stem(word) for word in split_words(tool.name)]
+    hints = tool.extras.get("annotations")
+    hints = hints if isinstance(hints, dict) else {}
+    verb_at = _find_verb(tool, words)
+    said = stems(tool.description)
+    if hints.get("destructiveHint") is True or _DESTROYS & {*words, *said} or _FINAL.search(tool.description):
+        return Effect("dangerous")
+    if verb_at < 0:
+        return Effect("unknown")
+    if words[verb_at] in _READS:
+        is_read = hints.get("readOnlyHint") is not False and _only_reads(tool, words, verb_at)
+        return Effect("read", verb_at) if is_read else Effect("unknown")
+    if (_MONEY | _ORDERS | _ENDS) & set(words) or (_MONEY | _ENDS) & said or _has_dangerous_parameter(tool.schema):
+        return Effect("dangerous")
+    # What a write does must be readable, since its name alone may hide it.
+    is_clear = tool.description.strip() and not has_foreign_words(tool.description) and not hints.get("readOnlyHint")
+    return Effect("write", verb_at) if is_clear else Effect("unknown")
+
+
+def _find_verb(tool: Tool, words: list[str]) -> int:
+    """A verb after a prefix needs the description to agree, since in `shred_list` it is a noun."""
+    server = [stem(word) for word in split_words(tool.server or "")]
+    start = len(server) if words[: len(server)] == server and len(words) > len(server) else 0
+    at = next((at for at in range(start, len(words)) if words[at] in _READS or words[at] in _WRITES), -1)
+    if at < 0 or set(words[:at]) <= set(server):
+        return at
+    opening = stems(" ".join(split_words(tool.description[:100])[:3]))
+    return at if opening & (_READS | {"return"} if words[at] in _READS else _WRITES) else -1
+
+
+def _only_reads(tool: Tool, words: list[str], verb_at: int) -> bool:
+    changes = _WRITES | _OTHER_CHANGES | _SPENDS
+    # In `get_refund` the second word is a noun. In `refund_query` and `get_or_create` it is not.
+    verbs = {*words[:verb_at], *(after for word, after in pairwise(words) if word in ("and", "or"))}
+    if changes & (verbs | stems(" ".join(_ACTIVE_VERB.findall(tool.description)))):
+        return False
+    if re.search(r"\b(?:charges|bills|debits|costs|spends|pays)\b (?:the|you|a|an|\d|\$|one)", tool.description, re.I):
+        return False
+    for pointer, node in walk(tool.schema):
+        name = [stem(word) for word in split_words(name_at(pointer))]
+        if name and (name[-1] in _PROGRAMS or name[0] in (_DESTROYS | {"mark"}) - {"merg", "archiv", "forc"}):
+            return False
+        if name and name[-1] in _SWITCHES and (changes | _DESTROYS) & stems(" ".join(_choices(node))):
+            return False
+    return not (words[verb_at] == "query" and "sql" in stems(tool.description))
+
+
+def _has_dangerous_parameter(schema: Json) -> bool:
+    for pointer, node in walk(schema):
+        words = split_words(" ".join([name_at(pointer), *_choices(node)]))
+        # A state such as `cancelled` or `archived` does what its verb does.
+        verbs = {word[:-cut] for word in words if word.endswith("ed") for cut in (2, 3)}
+        verbs |= {stem(word) for word in words}
+        text = str(node.get("description", ""))
+        if verbs & (_DESTROYS | _ENDS | _MONEY | _PROGRAMS - _STAGES) or _FINAL.search(text) or _HARM.search(text):
+            return True
+    return False
+
+
+def _choices(node: Json) -> list[str]:
+    enum = node.get("enum")
+    return [value for value in (*(enum if isinstance(enum, list) else ()), node.get("const")) if isinstance(value, str)]
