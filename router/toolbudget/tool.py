@@ -1,6 +1,7 @@
 """A tool definition, independent of any provider's shape."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 Json = dict[str, Any]
@@ -49,6 +50,6 @@ class Tool:
     """Keys that only `format` understands, in their place in its entry; they are given back in that format."""
     origin: Origin | None = field(default=None, compare=False, repr=False)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.server}/{self.name}" if self.server else self.name

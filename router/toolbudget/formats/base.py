@@ -62,6 +62,8 @@ class Format:
     defaults: tuple[tuple[str, Any], ...] = ()
     parameter_names: NameRule | None = None
     max_tools: int | None = None
+    strict_faults: Callable[[Json], Iterator[tuple[Pointer, str]]] = lambda schema: iter(())
+    """What in a schema the provider refuses when the tool is `strict`."""
     read_schema: Callable[[Json], Json] = lambda schema: schema
     wrap: Callable[[list[Json]], list[Json]] = lambda entries: entries
     """Turns entries into the value of the request's `tools`."""

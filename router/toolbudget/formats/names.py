@@ -14,9 +14,7 @@ _BUILT_NAME_LENGTH = 64  # the strictest provider's limit
 
 
 def is_valid_name(name: str, rule: NameRule) -> bool:
-    return len(name) <= rule.length and bool(
-        re.fullmatch(f"[{rule.first or rule.characters}][{rule.characters}]*", name)
-    )
+    return bool(rule.pattern.fullmatch(name))
 
 
 def _build_name(wanted: str, identity: str, rule: NameRule, taken: Container[str]) -> str:
@@ -32,7 +30,7 @@ def _build_name(wanted: str, identity: str, rule: NameRule, taken: Container[str
 def name_tools(tools: Sequence[Tool], rule: NameRule) -> dict[str, str]:
     """The name a model sees, by tool id. It does not depend on the order of `tools`."""
     uses = Counter(tool.name for tool in tools)
-    names = {tool.id: tool.name for tool in tools if uses[tool.name] == 1 and is_valid_name(tool.name, rule)}
+    names = {tool.id: tool.name for tool in tools if uses[tool.name] == 1 and rule.pattern.fullmatch(tool.name)}
     taken = set(names.values())
     for tool in sorted((tool for tool in tools if tool.id not in names), key=lambda tool: tool.id):
         wanted = f"{tool.server}__{tool.name}" if tool.server and uses[tool.name] > 1 else tool.name

@@ -1,0 +1,90 @@
+"""A list of tools, looked up by id, name or filter."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from toolbudget.errors import SelectionError
+from toolbudget.formats.names import name_tools
+from toolbudget.formats.providers import FORMATS, get_format
+from toolbudget.tool import Tool
+
+_TOKEN = re.compile(r"\w(?:[\w./:-]*\w)?")
+_IDENTIFIER = re.compile(r"\w[_./:-]\w|[a-z0-9][A-Z]")
+_POINTED_AT = re.compile(
+    r"`([\w./:-]+)(?:\(\))?`|\b([\w-]+)(?:\(\)|[\"']? tool\b)|^\W*(?:[Uu]se |[Cc]all )?([\w-]+)\W*$"
+)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Each pattern is `server:GLOB`, `tag:GLOB`, or a glob on the id, name, server or a tag. Exclusion wins."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def allows(self, tool: Tool) -> bool:
+        included = not self.include or any(matches(tool, pattern) for pattern in self.include)
+        return included and not any(matches(tool, pattern) for pattern in self.exclude)
+
+
+def matches(tool: Tool, pattern: str) -> bool:
+    kind, _, glob = pattern.partition(":")
+    fields: Iterable[str | None]
+    if kind in ("server", "tag") and glob:
+        fields = (tool.server,) if kind == "server" else tool.tags
+    else:
+        fields, glob = (tool.id, tool.name, tool.server, *tool.tags), pattern
+    return any(field and (field == glob or fnmatchcase(field, glob)) for field in fields)
+
+
+class Catalog:
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self.tools = tuple(tools)
+        self.by_id = {tool.id: tool for tool in tools}
+        self._by_name: dict[str, list[Tool]] = defaultdict(list)
+        for tool in tools:
+            self._by_name[tool.name].append(tool)
+        self._names: dict[str, dict[str, str]] = {}
+
+    def names(self, format: str) -> dict[str, str]:
+        """The name that a model sees in `format`, by id."""
+        if format not in self._names:
+            self._names[format] = name_tools(self.tools, get_format(format).tool_names)
+        return self._names[format]
+
+    def find(self, name: str, within: Filter | None = None) -> Tool:
+        """The tool that a user means by an id, a unique bare name, or the name that a model saw."""
+        visible = [tool for tool in self.look_up(name) if not within or within.allows(tool)]
+        if len(visible) == 1:
+            return visible[0]
+        if visible:
+            raise SelectionError(f"{name!r} is ambiguous; use one of {', '.join(tool.id for tool in visible[:10])}")
+        known = [] if within else difflib.get_close_matches(name[:100], list(self._by_name)[:5_000], n=1, cutoff=0.8)
+        raise SelectionError(f"no tool is named {name!r:.100}" + (f"; did you mean {known[0]!r}?" if known else ""))
+
+    def look_up(self, name: str) -> list[Tool]:
+        if name in self.by_id:
+            return [self.by_id[name]]
+        if name in self._by_name:
+            return self._by_name[name]
+        prefixed = name.removeprefix("mcp__").replace("__", "/", 1)  # as MCP clients name tools
+        tool = self.by_id.get(prefixed) or self._by_sent_name.get(name)
+        return [tool] if tool else []
+
+    def named_in(self, query: str) -> list[list[Tool]]:
+        """The tools behind each name in `query`. A plain word such as `search` counts only if it is pointed at."""
+        pointed_at = {word for groups in _POINTED_AT.findall(query) for word in groups}
+        return [
+            tools
+            for token in dict.fromkeys(_TOKEN.findall(query))
+            if (token in pointed_at or _IDENTIFIER.search(token)) and (tools := self.look_up(token))
+        ]
+
+    @cached_property
+    def _by_sent_name(self) -> dict[str, Tool]:
+        return {name: self.by_id[id] for format in FORMATS for id, name in self.names(format).items()}

@@ -1,0 +1,35 @@
+"""Options and output that several commands share."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+ToolPaths = Annotated[
+    list[str], typer.Option("--tools", "-t", help="A file or folder of tools, or - for stdin. May be repeated.")
+]
+EncoderName = Annotated[
+    str | None,
+    typer.Option(
+        "--encoder", envvar="TOOLBUDGET_ENCODER", help="A fastembed model, a model folder, or an endpoint as URL#model."
+    ),
+]
+BundledExamples = Annotated[
+    bool, typer.Option("--bundled-examples/--no-bundled-examples", help="Use the examples for well-known MCP servers.")
+]
+ModelName = Annotated[str | None, typer.Option("--model", "-m", help="The model whose tokens and window count.")]
+Window = Annotated[int | None, typer.Option(min=1, help="The context window, in place of the model's own.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def show_notices() -> None:
+    """Send the library's notices, such as a first download, to stderr."""
+    logger = logging.getLogger("toolbudget")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
+
+
+def printable(text: str) -> str:
+    """Tool text is untrusted, so it may not drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,98 @@
+"""`toolbudget route`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from toolbudget.cli.common import (
+    AsJson,
+    BundledExamples,
+    EncoderName,
+    ModelName,
+    ToolPaths,
+    Window,
+    printable,
+    show_notices,
+)
+from toolbudget.errors import InputError
+from toolbudget.formats.providers import FORMATS, get_format
+from toolbudget.router import Router
+from toolbudget.selection.result import Selection
+from toolbudget.sources.document import read_document
+from toolbudget.tokens.models import model_info
+
+
+def command(
+    tools: ToolPaths,
+    query: Annotated[str | None, typer.Argument(help="The user's request.")] = None,
+    model: ModelName = None,
+    window: Window = None,
+    messages: Annotated[
+        str | None, typer.Option(help="A file with the earlier turns, in any provider's shape.")
+    ] = None,
+    min_tools: Annotated[int | None, typer.Option(help="Tools to send when sure. [default: 3]")] = None,
+    max_tools: Annotated[int | None, typer.Option(help="Tools to send when not. [default: 5]")] = None,
+    pin: Annotated[list[str] | None, typer.Option(help="A tool that is always sent.")] = None,
+    include: Annotated[list[str] | None, typer.Option(help="Only these: server:NAME, tag:NAME or a glob.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="Never these.")] = None,
+    format: Annotated[str, typer.Option(help=f"The shape of the tools: {', '.join(FORMATS)}.")] = "openai",
+    encoder: EncoderName = None,
+    bundled_examples: BundledExamples = True,
+    as_json: AsJson = False,
+) -> None:
+    """Pick the tools that a request needs, and show what they cost."""
+    show_notices()
+    get_format(format)
+    model_info(model, window)  # these two fail before a long first index, not after it
+    history = _read_history(messages) if messages else None
+    if query is None and not history:
+        raise InputError("give a query, or --messages")
+    router = Router(
+        tools,
+        encoder=encoder,
+        bundled_examples=bundled_examples,
+        model=model,
+        window=window,
+        min_tools=min_tools,
+        max_tools=max_tools,
+        pinned=pin,
+        include=include,
+        exclude=exclude,
+    )
+    picked = router.route(query, messages=history)
+    print(json.dumps(picked.to_dict(format), indent=2) if as_json else _report(picked, format))
+
+
+def _read_history(path: str) -> list[Any]:
+    values = read_document(path).values
+    match values:
+        case [list(turns)] | [{"messages": list(turns)}] | [{"contents": list(turns)}] | [{"input": list(turns)}]:
+            return turns
+    return values
+
+
+def _report(picked: Selection, format: str) -> str:
+    cost = picked.cost
+    width = max((len(printable(id)) for id in picked.ids), default=0)
+    lines = [f"{'tool':<{width}}  score  tokens"] if picked.selected else []
+    for tool in picked.selected:
+        notes = [tool.reason] * (tool.reason != "ranked") + [f"trimmed to {tool.trim}"] * (tool.trim != "lossless")
+        lines.append(f"{printable(tool.id):<{width}}  {tool.score:5.2f}  {tool.tokens:6,}  {', '.join(notes)}".rstrip())
+    if not picked.selected:
+        lines.append("No tool fits." if picked.left_out else "No tools: this turn needs none.")
+    owner = {"model": f"{cost.model.name}'s", "given": "the given", "default": "the default"}[cost.model.window_source]
+    overhead = f", {cost.overhead:,} of them the provider's own" if cost.overhead else ""
+    money = "" if cost.usd_per_1000 is None else f"; ${cost.usd_per_1000:,.2f} per 1,000 requests"
+    band = f"{cost.band.low * 100:g}-{cost.band.high * 100:g}%"
+    lines += [
+        "",
+        f"Total       {cost.tokens:,} tokens{overhead}{money}",
+        f"Share       {cost.share:.2%} of {owner} window of {cost.window:,}: {cost.status} the {band} band",
+        f"Saved       {cost.saved:,} tokens ({cost.saved / max(1, cost.all_tokens):.1%}) against sending all",
+        f"Confidence  {picked.confidence:.2f}",
+    ]
+    lines += [printable(f"Left out    {one.id}: {one.reason}") for one in picked.left_out]
+    for id, repairs in picked.repairs(format).items():
+        lines += [printable(f"Repaired    {id} for {format}: {repair.message}") for repair in repairs]
+    return "\n".join(lines)

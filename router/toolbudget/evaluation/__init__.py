@@ -1,0 +1,1 @@
+"""Score routing on a labelled suite."""

@@ -1,0 +1,97 @@
+"""Run a suite's queries through a router. docs/evaluating.md defines each figure."""
+
+import random
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from toolbudget.errors import LoadError, SelectionError
+from toolbudget.router import Router
+from toolbudget.sources.labelled import Labelled, read_labelled, rows_in
+from toolbudget.tool import Json
+
+TOP = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Labelled
+    top: list[str]
+    missed: list[list[str]]
+    recall: float
+    sent: list[str]
+    sent_recall: float
+    confidence: float
+    saved: float
+    seconds: float
+
+
+def read_cases(suite: Path, limit: int | None = None) -> list[Labelled]:
+    """The queries, or a sample of them that is the same on every run."""
+    path = suite / "queries.jsonl"
+    cases = [read_labelled(row, where) for row, where in rows_in(path)]
+    if not cases:
+        raise LoadError(f"{path}: the suite has no queries")
+    return random.Random(0).sample(cases, limit) if limit and limit < len(cases) else cases
+
+
+def run_case(router: Router, case: Labelled, use_searches: bool = False) -> Outcome:
+    try:
+        needs = [[router.snapshot.catalog.find(name).id for name in need] for need in case.needs]
+    except SelectionError as error:
+        raise LoadError(f"{case.where}: {error}") from None
+    start = time.perf_counter()
+    picked = router.route(case.query, messages=case.messages)
+    picked.tools()
+    seconds = time.perf_counter() - start
+    if use_searches:
+        top = [match.id for match in router.search(case.fields.get("searches") or [], TOP)]
+    else:
+        top = [match.id for match in router.rank(case.query, messages=case.messages, limit=TOP)]
+    return Outcome(
+        case,
+        top,
+        missed=[need for need in needs if set(need).isdisjoint(top)],
+        recall=recall(needs, top),
+        sent=picked.ids,
+        sent_recall=recall(needs, picked.ids),
+        confidence=picked.confidence,
+        saved=picked.cost.saved / max(1, picked.cost.all_tokens),
+        seconds=seconds,
+    )
+
+
+def recall(needs: list[list[str]], ids: list[str]) -> float:
+    return min(1.0, sum(not set(need).isdisjoint(ids) for need in needs) / min(len(needs), TOP)) if needs else 1.0
+
+
+def summarise(outcomes: list[Outcome]) -> Json:
+    """A figure is None where the suite has no case to measure it on."""
+    real = [outcome for outcome in outcomes if outcome.case.needs]
+    by_kind = defaultdict(list)
+    for outcome in real:
+        if "kind" in outcome.case.fields:
+            by_kind[str(outcome.case.fields["kind"])].append(outcome.recall)
+    p50, p95 = np.percentile([outcome.seconds * 1000 for outcome in real or outcomes], [50, 95])
+    figures: dict[str, list[float]] = {
+        "recall@5": [outcome.recall for outcome in real],
+        "complete@5": [outcome.recall == 1 for outcome in real],
+        "recall_sent": [outcome.sent_recall for outcome in real],
+        "complete_sent": [outcome.sent_recall == 1 for outcome in real],
+        "confidence": [outcome.confidence for outcome in real],
+        "tools_sent": [len(outcome.sent) for outcome in real],
+        "tokens_saved": [outcome.saved for outcome in outcomes],
+        "no_tools_for_request": [not outcome.sent for outcome in real],
+        "no_tools_for_chat": [not outcome.sent for outcome in outcomes if not outcome.case.needs],
+    }
+    return {
+        "queries": len(outcomes),
+        **{name: round(fmean(values), 4) if values else None for name, values in figures.items()},
+        "p50_ms": round(float(p50), 2),
+        "p95_ms": round(float(p95), 2),
+        "recall@5_by_kind": {kind: round(fmean(values), 4) for kind, values in sorted(by_kind.items())},
+    }

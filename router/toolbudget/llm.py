@@ -1,0 +1,75 @@
+"""A user's own chat model, as a function from prompt to text."""
+
+import os
+from typing import Any
+
+from toolbudget.errors import ToolbudgetError
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_ANTHROPIC_URL = "https://api.anthropic.com"
+
+
+class ChatError(ToolbudgetError):
+    """The chat model could not be reached, or refused. `retry` says whether trying again may help."""
+
+    def __init__(self, message: str, retry: bool = False) -> None:
+        super().__init__(message)
+        self.retry = retry
+
+
+class ChatModel:
+    """An OpenAI-compatible or Anthropic endpoint. `api` is `openai` or `anthropic`.
+
+    With neither `api` nor `base_url`, a `claude` model goes to Anthropic. The providers' usual variables
+    (`OPENAI_API_KEY`, `OPENAI_BASE_URL` and their `ANTHROPIC_` twins) apply only when `base_url` is not given,
+    so that a provider's key never goes to another host; `TOOLBUDGET_LLM_KEY` always applies.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 60,
+        api: str | None = None,
+    ) -> None:
+        import httpx2
+
+        if api not in (None, "openai", "anthropic"):
+            raise ChatError(f"unknown API {api!r}; use openai or anthropic")
+        self.model = model
+        guess = base_url.startswith(_ANTHROPIC_URL) if base_url else model.startswith("claude")
+        self._is_anthropic = api == "anthropic" if api else guess
+        prefix, default_url = ("ANTHROPIC", _ANTHROPIC_URL) if self._is_anthropic else ("OPENAI", _OPENAI_URL)
+        own_url = (os.environ.get(f"{prefix}_BASE_URL") or default_url).rstrip("/")
+        url = (base_url or own_url).rstrip("/")
+        key = (
+            api_key or os.environ.get("TOOLBUDGET_LLM_KEY") or (url == own_url and os.environ.get(f"{prefix}_API_KEY"))
+        )
+        if self._is_anthropic:
+            self._url = f"{url.removesuffix('/v1')}/v1/messages"
+            headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        else:
+            self._url = f"{url}/chat/completions"
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._client = httpx2.Client(headers=headers, timeout=timeout)
+
+    def __call__(self, prompt: str) -> str:
+        import httpx2
+
+        body: dict[str, Any] = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
+        try:
+            reply = self._client.post(self._url, json=body | ({"max_tokens": 4096} if self._is_anthropic else {}))
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise ChatError(f"cannot reach {self.model}: {error!r}", retry=True) from error
+        if reply.is_error:
+            status = reply.status_code
+            # A 401 often quotes part of the key.
+            detail = "check the API key" if status == 401 else reply.text[:300]
+            raise ChatError(f"{self.model} answered {status}: {detail}", retry=status in (408, 429) or status >= 500)
+        try:
+            if self._is_anthropic:
+                return "".join(block.get("text", "") for block in reply.json()["content"])
+            return str(reply.json()["choices"][0]["message"]["content"] or "")
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ChatError(f"{self.model} did not answer in its API's shape: {error!r}") from error

@@ -1,0 +1,1 @@
+"""Score tools for a turn: embeddings and keywords, weighed by a small trained ranker."""

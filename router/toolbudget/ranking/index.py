@@ -1,0 +1,101 @@
+"""What ranking needs to know about a list of tools. It is immutable; a new one reuses all it can of the last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolbudget.ranking.encoders import Encoder
+from toolbudget.ranking.keywords import Bag, Keywords, make_bag
+from toolbudget.ranking.tool_text import parameter_text, server_words, summary, with_gloss
+from toolbudget.ranking.vectors import Progress, VectorStore, embed_groups
+from toolbudget.ranking.weights import Floats, unit
+from toolbudget.ranking.words import STOP_WORDS, split_name, terms
+from toolbudget.tool import Tool
+
+MAX_EXAMPLES = 24
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    tool: Tool
+    examples: tuple[str, ...]
+    name_bag: Bag
+    text_bag: Bag
+    example_bag: Bag
+    stuffing: float
+
+
+class Index:
+    def __init__(
+        self,
+        tools: Sequence[Tool],
+        examples: Sequence[tuple[str, ...]],
+        encoder: Encoder,
+        store: VectorStore,
+        progress: Progress | None = None,
+        previous: "Index | None" = None,
+    ) -> None:
+        self.encoder = encoder
+        self.row_of = {tool.id: row for row, tool in enumerate(tools)}
+        self._entries: list[_Entry] = []
+        old_rows = []
+        for tool, own in zip(tools, examples, strict=True):
+            old_row = previous._find(tool, own) if previous else -1
+            self._entries.append(previous._entries[old_row] if previous and old_row >= 0 else _make_entry(tool, own))
+            old_rows.append(old_row)
+        fresh = [row for row, old_row in enumerate(old_rows) if old_row < 0]
+        vectors = _embed([self._entries[row] for row in fresh], encoder, store, progress)
+        if previous and len(fresh) < len(tools):
+            self.vectors: Floats = previous.vectors.take(old_rows, axis=0)
+            if fresh:
+                self.vectors[fresh] = vectors
+        else:
+            self.vectors = vectors
+        self.names = Keywords([entry.name_bag for entry in self._entries])
+        self.texts = Keywords([entry.text_bag for entry in self._entries])
+        self.examples = Keywords([entry.example_bag for entry in self._entries])
+        self.stuffing: Floats = np.array([entry.stuffing for entry in self._entries], np.float32)
+        servers = {server: at for at, server in enumerate(dict.fromkeys(tool.server for tool in tools))}
+        self.server_of = np.array([servers[tool.server] for tool in tools], np.intp)
+        self.servers = Keywords([make_bag((terms(server_words(server)), 1)) for server in servers])
+
+    def _find(self, tool: Tool, examples: tuple[str, ...]) -> int:
+        row = self.row_of.get(tool.id, -1)
+        if row < 0:
+            return -1
+        entry = self._entries[row]
+        return row if (entry.tool is tool or entry.tool == tool) and entry.examples == examples else -1
+
+
+def _make_entry(tool: Tool, examples: tuple[str, ...]) -> _Entry:
+    name = terms(with_gloss(tool.name))
+    text = (terms(with_gloss(tool.description)), 1), (terms(server_words(tool.server)), 1), (name, 2)
+    return _Entry(
+        tool,
+        examples,
+        make_bag((terms(split_name(tool.name)), 1)),
+        make_bag(*text, (terms(parameter_text(tool)), 0.5)),
+        make_bag((terms(with_gloss(" ".join(examples[:MAX_EXAMPLES]))), 1)),
+        _stuffing(tool.description),
+    )
+
+
+def _stuffing(description: str) -> float:
+    """From 0 for prose to 1 for a long heap of keywords, which has none of the small words that hold prose together."""
+    words = description[:3000].lower().split()
+    if len(words) < 20 or not description.isascii():
+        return 0.0
+    return max(0.0, 1 - sum(word in STOP_WORDS for word in words) / len(words) / 0.15) * min(1.0, len(words) / 50)
+
+
+def _embed(entries: Sequence[_Entry], encoder: Encoder, store: VectorStore, progress: Progress | None) -> Floats:
+    """A tool's own text, drawn towards the mean of its examples the more of them it has."""
+    rows = [row for row, entry in enumerate(entries) if entry.examples]
+    groups = [(summary(entry.tool),) for entry in entries] + [entries[row].examples[:MAX_EXAMPLES] for row in rows]
+    means = embed_groups(groups, encoder, store, progress)
+    vectors = np.array(means[: len(entries)], np.float32)
+    for row, mean in zip(rows, means[len(entries) :], strict=True):
+        count = len(entries[row].examples)
+        vectors[row] = unit(vectors[row] + mean * (2 * count / (count + 3)))
+    return vectors

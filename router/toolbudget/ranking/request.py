@@ -1,0 +1,121 @@
+"""A turn, cut into the parts that tools are scored against."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolbudget.formats.messages import Message
+from toolbudget.ranking.asking import asks
+from toolbudget.ranking.glossary import gloss
+from toolbudget.ranking.words import condense, split_name, terms
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]")
+_CLAUSE_END = re.compile(r"[,;:]\s+|\s[-–—+&]+>?\s|\s(?=(?:and|then|plus|also|so|but|before|after|as well as)\s)", re.I)
+_WHOLE_WORDS = 84  # a request up to this long is read whole
+_PASTE_WORDS = 56  # of a longer one, this many
+_SENTENCE_WORDS = 40
+_MAX_SENTENCES = 2_000  # past this, the middle of a paste is not searched for the request
+_MAX_CLAUSES = 12
+_TURN_WORDS = 20
+_STANDALONE_WORDS = 30  # a request this long says what it wants without the conversation
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str
+    """As typed, less the parts of a long paste that ask for nothing."""
+    clauses: tuple[str, ...]
+    """In English, where the glossary knows the language."""
+    asking: tuple[float, ...]
+    """For each clause, the log-odds that its sentence asks for something."""
+    views: tuple[tuple[int, int], ...]
+    """Runs of clauses, each scored on its own: the whole, then sentences, then single clauses."""
+    is_foreign: bool
+    is_paste: bool
+    context: tuple[str, ...] = ()
+    """The last turns, then the request, for a follow-up that means little alone."""
+    history_terms: tuple[int, ...] = ()
+
+
+def read_request(query: str, history: Sequence[Message] = ()) -> Request:
+    sentences = split_sentences(query)
+    is_paste = len(sentences) > _WHOLE_WORDS or sum(len(condense(one)) for one in sentences) > _WHOLE_WORDS
+    kept = _find_request(sentences) if is_paste else sentences
+    language_sample = " ".join(kept)
+    is_foreign = gloss(language_sample) != language_sample
+    english = split_sentences(gloss(". ".join(kept))) if is_foreign else kept
+    clauses: list[str] = []
+    asking: list[float] = []
+    runs = []
+    for sentence in english or [""]:
+        pieces = _split_clauses(sentence) if len(clauses) < _MAX_CLAUSES else [sentence]
+        runs.append((len(clauses), len(clauses) + len(pieces)))
+        clauses += pieces
+        asking += [asks(sentence)] * len(pieces)
+    views = dict.fromkeys([(0, len(clauses)), *runs, *((at, at + 1) for at in range(len(clauses)))])
+    context, history_terms = _read_history(history, " ".join(clauses))
+    return Request(
+        language_sample, tuple(clauses), tuple(asking), tuple(views), is_foreign, is_paste, context, history_terms
+    )
+
+
+def split_sentences(text: str) -> list[str]:
+    """Sentences and lines. One that runs on is cut, so that a request at its end is still seen."""
+    sentences = []
+    for sentence in _SENTENCE_END.split(text):
+        words = [word[at : at + 120] for word in sentence.split() for at in range(0, len(word), 120)]
+        pieces = -(-len(words) // _SENTENCE_WORDS)
+        for at in range(pieces):
+            sentences.append(" ".join(words[at * len(words) // pieces : (at + 1) * len(words) // pieces]))
+    half = _MAX_SENTENCES // 2
+    return sentences if len(sentences) <= _MAX_SENTENCES else sentences[:half] + sentences[-half:]
+
+
+def _find_request(sentences: list[str]) -> list[str]:
+    """The sentences most likely to ask for something, in their order."""
+    sentences = list(dict.fromkeys(sentences))
+    odds = [asks(sentence if sentence.isascii() else gloss(sentence)) for sentence in sentences]
+    for edge in {0, len(odds) - 1}:
+        odds[edge] += 1.5
+    kept: list[int] = []
+    room = _PASTE_WORDS
+    for at in sorted(range(len(odds)), key=lambda at: -odds[at])[:_MAX_CLAUSES]:
+        size = len(condense(sentences[at]))
+        if kept and size > room:
+            break
+        kept.append(at)
+        room -= size
+    return [sentences[at] for at in sorted(kept)]
+
+
+def _split_clauses(sentence: str) -> list[str]:
+    clauses = [""]
+    for piece in _CLAUSE_END.split(sentence):
+        if len(terms(piece)) >= 2 and len(terms(clauses[-1])) >= 2:
+            clauses.append(piece)
+        else:
+            clauses[-1] = f"{clauses[-1]} {piece}".strip()
+    return clauses
+
+
+def _read_history(history: Sequence[Message], request: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    recent = [message for message in history[-40:] if message.role in ("user", "assistant")]
+    spoken = [(message.role, _ends(message.text)) for message in recent if message.text.strip()][-6:]
+    if not spoken:
+        return (), ()
+    history_terms = tuple(term for _, text in spoken for term in terms(text))
+    if len(condense(request)) > _STANDALONE_WORDS:
+        return (), history_terms
+    # A bare answer ("yes", "at six") names no topic, so go back to the last turn that does.
+    asked = [text for role, text in spoken if role == "user"]
+    topic = next((text for text in reversed(asked) if len(terms(text)) >= 3), asked[-1] if asked else "")
+    last_call = [split_name(name) for message in recent for name in message.calls][-1:]
+    reply = [text for role, text in spoken[-1:] if role == "assistant"]
+    return (*filter(None, (topic, *last_call, *reply)), request), history_terms
+
+
+def _ends(text: str) -> str:
+    """The start and end of a turn, which hold its topic and its question."""
+    words = condense(gloss(text if len(text) < 600 else f"{text[:300]} {text[-300:]}"))
+    half = _TURN_WORDS // 2
+    return " ".join(words if len(words) <= 2 * half else words[:half] + words[-half:])

@@ -1,0 +1,76 @@
+"""What a caller may set for a router, and again for one turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+from toolbudget.budget.shares import Budget, Share
+from toolbudget.catalog import Filter
+from toolbudget.errors import InputError
+
+_TOOLS_BAND = Budget().tools
+MAX_TOOLS = 512
+
+
+class Options(TypedDict, total=False):
+    """None leaves a setting as it was. A turn's pins and filters add to the router's."""
+
+    model: str | None
+    window: int | None
+    min_tools: int | None
+    max_tools: int | None
+    max_share: float | None
+    max_tokens: int | None
+    """A ceiling in tokens, where it is lower than the share's."""
+    trim: str | None
+    """The level to start from; `none` sends tools as they are, whatever the budget."""
+    abstain: bool | None
+    """Whether plain chat may get no tools."""
+    pinned: Sequence[str] | None
+    include: Sequence[str] | None
+    exclude: Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | None = None
+    window: int | None = None
+    min_tools: int = 3
+    max_tools: int = 5
+    max_share: float = _TOOLS_BAND.high
+    max_tokens: int | None = None
+    trim: str = "lossless"
+    abstain: bool = True
+    pinned: tuple[str, ...] = ()
+    filters: tuple[Filter, ...] = ()
+
+    @property
+    def band(self) -> Share:
+        return Share(min(_TOOLS_BAND.low, self.max_share), self.max_share)
+
+    def updated(self, options: Options) -> "Settings":
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        given = {name: value for name, value in options.items() if value is not None}
+        if not given:
+            return self
+        pinned, include, exclude = (_texts(given.pop(name, ())) for name in ("pinned", "include", "exclude"))
+        filters = (*self.filters, Filter(include, exclude)) if include or exclude else self.filters
+        if self.model and given.get("model", self.model) != self.model:
+            given.setdefault("window", None)  # the router's window was for its own model
+        new = replace(self, pinned=self.pinned + pinned, filters=filters, **given)  # type: ignore[arg-type]
+        if "min_tools" not in given:
+            new = replace(new, min_tools=min(new.min_tools, new.max_tools))
+        elif "max_tools" not in given:
+            new = replace(new, max_tools=max(new.min_tools, new.max_tools))
+        if not 0 <= new.min_tools <= new.max_tools <= MAX_TOOLS:
+            raise InputError(
+                f"min_tools ({new.min_tools}) and max_tools ({new.max_tools}) must be in order, from 0 to {MAX_TOOLS}"
+            )
+        if not 0 < new.max_share <= 1:
+            raise InputError(f"max_share is a fraction of the window, such as 0.08, not {new.max_share}")
+        return new
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)  # type: ignore[arg-type]

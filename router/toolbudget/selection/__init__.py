@@ -1,0 +1,1 @@
+"""From a ranking to the tools that are sent: trimmed to the budget, and written for a provider."""

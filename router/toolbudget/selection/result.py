@@ -1,0 +1,142 @@
+"""What routing answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from toolbudget.budget.shares import Share, Status
+from toolbudget.errors import ToolCallError
+from toolbudget.formats.base import Repair
+from toolbudget.formats.providers import get_format
+from toolbudget.formats.write import Prepared, write_tools
+from toolbudget.selection.shelf import Call, Shelf
+from toolbudget.tokens.models import ModelInfo
+from toolbudget.tool import Json, Tool
+
+Reason = Literal["ranked", "named", "pinned", "forced", "history"]
+
+
+class Match(NamedTuple):
+    id: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Picked:
+    id: str
+    score: float
+    """The estimated chance that the turn needs this tool."""
+    tokens: int
+    reason: Reason
+    trim: str
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    id: str
+    tokens: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Cost:
+    tokens: int
+    """The picked tools, plus `overhead`."""
+    overhead: int
+    """What the provider bills once for having tools."""
+    model: ModelInfo
+    band: Share
+    method: str
+    error: float
+    count_all: Callable[[], int] = field(repr=False, compare=False)
+
+    @property
+    def window(self) -> int:
+        return self.model.window
+
+    @property
+    def share(self) -> float:
+        return self.tokens / self.window
+
+    @property
+    def status(self) -> Status:
+        return self.band.status(self.share)
+
+    @property
+    def all_tokens(self) -> int:
+        """What every allowed tool would cost untrimmed. Counted on first use."""
+        return self.count_all()
+
+    @property
+    def saved(self) -> int:
+        return self.all_tokens - self.tokens
+
+    @property
+    def usd_per_1000(self) -> float | None:
+        """US dollars for these tools on 1,000 uncached requests."""
+        price = self.model.prices.input
+        return None if price is None else round(self.tokens * price / 1000, 4)
+
+    def to_dict(self) -> Json:
+        names = ("tokens", "share", "status", "window", "overhead", "all_tokens", "saved", "usd_per_1000")
+        return {name: getattr(self, name) for name in (*names, "method", "error")} | {
+            "model": self.model.name,
+            "window_source": self.model.window_source,
+            "band": [self.band.low, self.band.high],
+        }
+
+
+@dataclass(frozen=True)
+class Selection:
+    selected: tuple[Picked, ...]
+    """Best first."""
+    left_out: tuple[LeftOut, ...]
+    cost: Cost
+    confidence: float
+    """The chance that all the turn needs is here."""
+    shelf: Shelf = field(repr=False, compare=False)
+
+    @property
+    def ids(self) -> list[str]:
+        return [picked.id for picked in self.selected]
+
+    def tools(self, format: str = "openai") -> list[Json]:
+        """The value of the request's `tools`; for Bedrock, of `toolConfig.tools`."""
+        return write_tools([prepared.tool for prepared in self._prepared(format)], get_format(format))
+
+    def repairs(self, format: str = "openai") -> dict[str, tuple[Repair, ...]]:
+        """What had to change in each tool's schema for this provider to accept it."""
+        pairs = zip(self.ids, self._prepared(format), strict=True)
+        return {id: prepared.repairs for id, prepared in pairs if prepared.repairs}
+
+    def resolve(self, name: str, arguments: Json | str | None = None) -> Call:
+        """Map a model's call back to the original tool and arguments. Only a tool that was offered resolves."""
+        offered = [tool for tool in self.shelf.catalog.look_up(name) if tool.id in self.ids]
+        if len(offered) != 1:
+            raise ToolCallError(f"{name!r:.100} is not one of the tools offered: {', '.join(self.ids) or 'none'}")
+        return self.shelf.resolve(offered[0], arguments)
+
+    def definitions(self) -> list[Tool]:
+        """The picked tools as they were registered."""
+        return [self.shelf.catalog.by_id[id] for id in self.ids]
+
+    def to_dict(self, format: str = "openai") -> Json:
+        """The answer of `POST /v1/route`."""
+        names = self.shelf.catalog.names(format)
+        return {
+            "selected": [vars(picked) | {"name": names[picked.id]} for picked in self.selected],
+            "tools": self.tools(format),
+            "format": format,
+            "cost": self.cost.to_dict(),
+            "confidence": self.confidence,
+            "left_out": [dict(vars(one)) for one in self.left_out],
+            "repairs": [
+                {"id": id, "kind": repair.kind, "pointer": list(repair.pointer), "message": repair.message}
+                for id, repairs in self.repairs(format).items()
+                for repair in repairs
+            ],
+        }
+
+    def _prepared(self, format: str) -> list[Prepared]:
+        get_format(format)
+        return [self.shelf.prepared(picked.id, format, picked.trim) for picked in self.selected]

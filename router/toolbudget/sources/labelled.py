@@ -1,0 +1,59 @@
+"""Requests with the tools they need: the rows of a suite, of feedback and of training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from toolbudget.errors import LoadError
+from toolbudget.formats.messages import read_messages
+from toolbudget.sources.document import read_document
+from toolbudget.tool import Json, Origin
+
+
+@dataclass(frozen=True)
+class Labelled:
+    query: str
+    needs: list[list[str]]
+    """Every group is needed, and any one tool of a group will do. Empty when no tool is needed."""
+    messages: list[Any]
+    where: Origin | str
+    fields: Json = field(default_factory=dict)
+
+
+def read_labelled(row: Any, where: Origin | str) -> Labelled:
+    if isinstance(row, Labelled):
+        return row
+    if not isinstance(row, dict) or not isinstance(row.get("query"), str):
+        raise LoadError(f'{where}: expected an object with "query" (text) and "needs"')
+    needs, messages = row.get("needs"), row.get("messages") or []
+    groups = [[need] if isinstance(need, str) else need for need in needs] if isinstance(needs, list) else [None]
+    if not all(group and isinstance(group, list) and all(isinstance(name, str) for name in group) for group in groups):
+        raise LoadError(f'{where}: "needs" must be a list of tool names, or of lists of alternatives')
+    if not isinstance(messages, list):
+        raise LoadError(f'{where}: "messages" must be a list')
+    return Labelled(row["query"], groups, messages, where, row)  # type: ignore[arg-type]
+
+
+def rows_in(path: str | Path) -> Iterator[tuple[Any, Origin]]:
+    """The lines of a JSON Lines file, or the items of a JSON or YAML list of rows."""
+    document = read_document(path)
+    for at, value in enumerate(document.values):
+        if isinstance(value, list) and not (value and isinstance(value[0], dict) and "role" in value[0]):
+            yield from ((row, Origin(document, (at, index))) for index, row in enumerate(value))
+        else:
+            yield value, Origin(document, (at,))
+
+
+def label_conversation(log: Any, where: Origin | str) -> Iterator[Labelled]:
+    """A row for each user turn of a logged request or list of messages, labelled with the tools that it led to."""
+    turns = log
+    if isinstance(log, dict):
+        turns = next((log[key] for key in ("messages", "input", "contents") if key in log), None)
+    if not isinstance(turns, list):
+        raise LoadError(f'{where}: expected a row with "query" and "needs", or a conversation with "messages"')
+    messages = read_messages(turns)
+    starts = [at for at, message in enumerate(messages) if message.is_user_turn]
+    for start, end in zip(starts, [*starts[1:], len(messages)], strict=False):
+        if calls := dict.fromkeys(name for message in messages[start:end] for name in message.calls):
+            yield Labelled(messages[start].text, [[name] for name in calls], turns[max(0, start - 40) : start], where)

@@ -1,0 +1,31 @@
+"""Collect the example requests that ship for well-known MCP servers."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+
+from toolbudget.ranking.examples import signature
+from training.routing.corpus import Data, Row
+
+BUNDLED_SOURCES = ("catalog", "popular-engineering", "popular-work")
+_PER_TOOL = 10
+
+
+def examples_by_tool(rows: Iterable[Row]) -> dict[str, tuple[str, ...]]:
+    found = defaultdict(list)
+    for row in rows:
+        if row.kind == "single" and len(row.needs) == 1:
+            found[row.needs[0][0]].append(row.query)
+    return {id: tuple(queries[:_PER_TOOL]) for id, queries in found.items()}
+
+
+def bundle_text(data: Data) -> str:
+    """JSON, a tool a line. It holds tools' names and hashed words, and none of their authors' text."""
+    servers = defaultdict(list)
+    for id, examples in sorted(examples_by_tool(data.rows).items()):
+        if data.source_of[id] in BUNDLED_SOURCES:
+            tool = data.tools[id]
+            entry = {"signature": sorted(signature(tool)), "examples": examples}
+            servers[tool.server].append(f"{json.dumps(tool.name)}:{json.dumps(entry, separators=(',', ':'))}")
+    blocks = (json.dumps(server) + ":{\n" + ",\n".join(lines) + "\n}" for server, lines in servers.items())
+    return "{" + ",\n".join(blocks) + "}\n"

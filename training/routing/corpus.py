@@ -1,0 +1,84 @@
+"""The training data: our model-written corpus, and the public pairs whose licences allow it."""
+
+import json
+import zlib
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from toolbudget import Tool, load_tools
+
+CORPUS = Path(__file__).parents[1] / "corpus"
+PUBLIC_SUITES = ("glaive", "toolalpaca", "sealtools", "metatool")
+_PUBLIC_ROWS_PER_TOOL = 16
+
+
+@dataclass(frozen=True)
+class Row:
+    query: str
+    needs: tuple[tuple[str, ...], ...]
+    """Tool ids: every group is needed, and any one tool of a group will do."""
+    source: str
+    kind: str = "single"
+    messages: tuple[dict, ...] = ()
+
+
+@dataclass(frozen=True)
+class Data:
+    tools: dict[str, Tool]
+    source_of: dict[str, str]
+    """By tool id: `catalog`, a folder of the corpus, or a public suite."""
+    rows: list[Row]
+    pastes: list[str]
+    remarks: list[str]
+
+    def is_unseen(self, id: str) -> bool:
+        """A quarter of the servers, and all of one public suite, sit out the first stage of tuning."""
+        source = self.source_of[id]
+        group = id if source in PUBLIC_SUITES else self.tools[id].server
+        return source == "sealtools" or _bucket(group, 4) == 0
+
+    def is_held_out(self, row: Row) -> bool:
+        """Rows that the first stage never sees, on which the ranker and the confidence are then fitted."""
+        return _bucket(row.query, 8) == 0 or any(self.is_unseen(id) for need in row.needs for id in need)
+
+
+def _bucket(text: str, buckets: int) -> int:
+    return zlib.crc32(text.encode()) % buckets
+
+
+def read_lines(path: Path) -> list[dict]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def load_data(shared: Path) -> Data:
+    """`shared` holds catalogs/mcp and bench/. No suite's queries.jsonl is ever opened."""
+    tools, source_of, rows = {}, {}, []
+
+    def add_tools(source: str, loaded: list[Tool]) -> None:
+        for tool in loaded:
+            id = f"{source}:{tool.name}" if source in PUBLIC_SUITES else tool.id
+            tools[id], source_of[id] = tool, source
+
+    def add_rows(source: str, path: Path) -> None:
+        prefix, uses = f"{source}:" if source in PUBLIC_SUITES else "", Counter()
+        for line in read_lines(path):
+            needs = tuple(tuple(prefix + name for name in need) for need in line["needs"])
+            uses[needs] += 1
+            if not prefix or uses[needs] <= _PUBLIC_ROWS_PER_TOOL:
+                kind = line.get("kind") or ("followup" if line.get("messages") else "single" if needs else "none")
+                rows.append(Row(line["query"], needs, source, kind, tuple(line.get("messages", ()))))
+
+    add_tools("catalog", load_tools(shared / "catalogs/mcp"))
+    add_rows("catalog", shared / "bench/mcp_real/train.jsonl")
+    add_rows("no_tool", shared / "bench/no_tool/train.jsonl")
+    for folder in sorted(path for path in CORPUS.iterdir() if path.is_dir()):
+        if (folder / "tools.jsonl").exists():
+            add_tools(folder.name, load_tools(folder / "tools.jsonl"))
+        add_rows(folder.name, folder / "train.jsonl")
+    for suite in PUBLIC_SUITES:
+        add_tools(suite, [replace(tool, server=None) for tool in load_tools(shared / "bench" / suite / "tools.jsonl")])
+        add_rows(suite, shared / "bench" / suite / "train.jsonl")
+    texts = [[line["text"] for line in read_lines(CORPUS / f"{name}.jsonl")] for name in ("pastes", "paste_remarks")]
+    return Data(tools, source_of, rows, *texts)
