@@ -1,0 +1,1 @@
+"""Tool lists that keep the prompt cache from one turn to the next."""
