@@ -76,6 +76,15 @@ def applicable(root: Json, schemas: Iterable[object]) -> list[Json]:
     return list(found.values())
 
 
+def nullable_as_union(node: Json) -> None:
+    """Rewrite OpenAPI's `nullable` in place, as JSON Schema says it."""
+    if node.pop("nullable", False) is True:
+        notes: Json = {key: node.pop(key) for key in ("description", "title", "default") if key in node}
+        value = dict(node)
+        node.clear()
+        node.update(notes, anyOf=[value, {"type": "null"}])
+
+
 def copy_json(value: Any) -> Any:
     """A deep copy in which no two places share an object, several times faster than `copy.deepcopy`."""
     if isinstance(value, dict):

@@ -31,6 +31,7 @@ CONVERSE = Format(
     tool_names=NameRule("A-Za-z0-9_-", 64),
     parameter_names=anthropic.PARAMETER_NAMES,  # Claude applies its own rule behind Bedrock
     repairs=repairs.PLAIN_OBJECT,
+    strict_faults=anthropic.strict_faults,
     read_part=_read_part,
     forced_names=_forced_names,
 )

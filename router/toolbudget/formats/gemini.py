@@ -6,7 +6,7 @@ from typing import Any
 from toolbudget.formats import repairs
 from toolbudget.formats.base import Format, NameRule, Part, Repair
 from toolbudget.tool import Json
-from toolbudget.walk import UNIONS, applicable, copy_json, properties, walk
+from toolbudget.walk import UNIONS, applicable, copy_json, nullable_as_union, properties, walk
 
 DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
 _SCHEMA_KEYS = ("parametersJsonSchema", "parameters_json_schema")
@@ -32,11 +32,7 @@ def _read_schema(dialect: Json) -> Json:
                 node[key] = int(node[key])
         if isinstance(node.get("type"), str):
             node["type"] = node["type"].lower()
-        if node.pop("nullable", False) is True:
-            notes: Json = {key: node.pop(key) for key in ("description", "title", "default") if key in node}
-            value = dict(node)
-            node.clear()
-            node.update(notes, anyOf=[value, {"type": "null"}])
+        nullable_as_union(node)
     return schema
 
 

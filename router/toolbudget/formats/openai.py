@@ -1,13 +1,30 @@
 """OpenAI Chat Completions and Responses."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from toolbudget.formats import repairs
 from toolbudget.formats.base import Format, NameRule, Part
-from toolbudget.tool import Json
+from toolbudget.tool import Json, Pointer
+from toolbudget.walk import properties, walk
 
 _NAMES = NameRule("A-Za-z0-9_-", 64)
 _REPAIRS = (*repairs.PLAIN_OBJECT, repairs.root_properties, repairs.array_items, repairs.unicode_patterns)
+
+
+def _strict_faults(schema: Json) -> Iterator[tuple[Pointer, str]]:
+    yield from repairs.strict_faults(
+        schema, ("allOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
+    )
+    totals = {"properties": 0, "enum": 0}
+    for pointer, node in walk(schema):
+        if optional := [name for name in properties(node) if name not in node.get("required", ())]:
+            yield pointer, f"every property must be required, and {', '.join(optional)} is not"
+        if properties(node) and pointer.count("properties") == 10:
+            yield pointer, "objects nest more than 10 deep"
+        totals = {keyword: total + len(node.get(keyword, ())) for keyword, total in totals.items()}
+    if totals["properties"] > 5000 or totals["enum"] > 1000:
+        yield (), "there are more than 5,000 properties or 1,000 enum values"
 
 
 def _read_chat_part(block: Json) -> Part | None:
@@ -55,6 +72,7 @@ CHAT = Format(
     schema_at=(("parameters",),),
     tool_names=_NAMES,
     repairs=_REPAIRS,
+    strict_faults=_strict_faults,
     max_tools=128,
     read_part=_read_chat_part,
     forced_names=_forced_in_chat,
@@ -69,6 +87,7 @@ RESPONSES = Format(
     defaults=(("strict", False),),
     tool_names=_NAMES,
     repairs=_REPAIRS,
+    strict_faults=_strict_faults,
     read_part=_read_responses_part,
     forced_names=_forced_in_responses,
 )

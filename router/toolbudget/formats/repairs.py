@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolbudget.formats.base import Repair
-from toolbudget.tool import Json
+from toolbudget.tool import Json, Pointer
 from toolbudget.walk import SINGLE_SCHEMAS, UNIONS, applicable, copy_json, properties, resolve_ref, walk
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
@@ -127,6 +127,14 @@ def unicode_patterns(schema: Json) -> Iterator[Repair]:
     for pointer, node in walk(schema):
         if _UNICODE_PROPERTY.search(node.get("pattern", "")):
             yield Repair("unicode-pattern", (*pointer, "pattern"), f"dropped the pattern {node.pop('pattern')}")
+
+
+def strict_faults(schema: Json, refused: tuple[str, ...]) -> Iterator[tuple[Pointer, str]]:
+    """What every provider's strict mode refuses: open objects, and its own list of keywords."""
+    for pointer, node in walk(schema):
+        if (node.get("type") == "object" or "properties" in node) and node.get("additionalProperties") is not False:
+            yield pointer, "additionalProperties must be false"
+        yield from (((*pointer, keyword), f"{keyword} is not allowed") for keyword in refused if keyword in node)
 
 
 WELL_FORMED = (old_drafts, malformed_keywords)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from toolbudget.errors import LimitError
-from toolbudget.formats.base import Format, Repair
+from toolbudget.formats.base import Format, Repair, is_strict
 from toolbudget.formats.names import rename_parameters
 from toolbudget.formats.providers import get_format
 from toolbudget.tool import Json, Tool
@@ -29,6 +29,12 @@ def prepare(tool: Tool, shape: Format, name: str | None = None) -> Prepared:
     renames: dict[str, str] = {}
     if shape.parameter_names:
         repairs += rename_parameters(schema, shape.parameter_names, renames)
+    if tool.format == shape.name and is_strict(tool) and (faults := list(shape.strict_faults(schema))):
+        # Making the schema strict would narrow it, so the flag gives way.
+        repairs += (Repair("strict", pointer, f"turned strict off: {fault}") for pointer, fault in faults)
+        tool = replace(tool, extras=copy_json(tool.extras))
+        for place in (tool.extras, tool.extras.get(shape.wrapper or "", {})):
+            place |= {"strict": False} if "strict" in place else {}
     return Prepared(replace(tool, name=name or tool.name, schema=schema), tuple(repairs), renames)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from toolbudget.errors import LoadError
 from toolbudget.formats.read import InMemory, read_tools
 from toolbudget.sources.document import JSON_SUFFIXES, STDIN, YAML_SUFFIXES, Document, read_document
+from toolbudget.sources.openapi import is_openapi, openapi_tools
 from toolbudget.tool import Origin, Tool
 from toolbudget.walk import check_nesting, copy_json
 
@@ -39,7 +40,12 @@ def iter_tools(source: Any, server: str | None = None, origin: Origin | None = N
             yield from iter_tools(item, server, origin.child(at))
     else:
         check_nesting(source, str(origin))
-        yield from read_tools(copy_json(source), origin, server)
+        yield from value_tools(copy_json(source), origin, server)
+
+
+def value_tools(value: Any, origin: Origin, server: str | None = None) -> Iterator[Tool]:
+    """The tools of a parsed value, OpenAPI included. Text in it is never taken for a path."""
+    return openapi_tools(value, origin, server) if is_openapi(value) else read_tools(value, origin, server)
 
 
 def document_tools(document: Document, server: str | None = None) -> list[Tool]:
@@ -47,7 +53,11 @@ def document_tools(document: Document, server: str | None = None) -> list[Tool]:
     if not document.values:
         raise LoadError(f"{document.name}:1: the file is empty")
     stem = None if document.name == "<stdin>" else Path(document.name).stem
-    return list(read_tools(document.values, Origin(document, ()), server or stem))
+    return [
+        tool
+        for at, value in enumerate(document.values)
+        for tool in value_tools(value, Origin(document, (at,)), server or stem)
+    ]
 
 
 def find_files(source: str | os.PathLike[str]) -> list[str | Path]:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, count
-from os.path import commonprefix
+from itertools import chain, count, takewhile
 from typing import Any
 
 from toolbudget.formats.base import is_strict
@@ -48,8 +47,8 @@ def name_family(tools: Sequence[Tool], taken: Container[str]) -> tuple[str, Mode
     """A name made of the words that all the names share, and what is left of each name as its mode."""
     pieces = sorted((_PIECE.findall(tool.name) for tool in tools), key=lambda one: (len(one), one))
     stemmed = [[stem(_joined([piece]).lower()) for piece in one] for one in pieces]
-    head = len(commonprefix(stemmed))
-    tail = len(commonprefix([one[head:][::-1] for one in stemmed]))
+    head = _shared_start(stemmed)
+    tail = _shared_start([one[head:][::-1] for one in stemmed])
     while head > 1 and not tail and stemmed[0][head - 1] in _LINKS:
         head -= 1
     for start, end in ((head, tail), (head, 0), (head - 1, 0), (0, 0)):
@@ -68,6 +67,10 @@ def name_family(tools: Sequence[Tool], taken: Container[str]) -> tuple[str, Mode
     name = next(name for name in chain(wishes, spares) if name not in taken and len(name) <= _MAX_NAME)
     by_name = {tool.name: tool for tool in tools}
     return name, {mode: by_name[modes[mode]] for mode in sorted(modes)}
+
+
+def _shared_start(names: list[list[str]]) -> int:
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))
 
 
 def _joined(pieces: Sequence[str]) -> str:

@@ -192,7 +192,8 @@ def tidy(text: str) -> str:
     lines = _dedent(lines[first:], _indent(lines[first]))
     if not lines[0].endswith((":", "{", "[")) and not _BULLET.match(lines[0]):  # a docstring's first line has no margin
         lines[1:] = _dedent(lines[1:], min((_indent(line) for line in lines[1:] if line), default=0))
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
+    tidied = re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
+    return text if tidied and text == f"{tidied}\n" else tidied  # as every YAML block ends: not worth an edit
 
 
 def _indent(line: str) -> int:

@@ -19,9 +19,9 @@ def tidy_descriptions(description: str, schema: Json, removals: list[Removal]) -
     for pointer, node in walk(schema):
         if isinstance(text := node.get("description"), str) and (tidied := tidy(text)) != text:
             node["description"] = tidied
-            removals.append(Removal("white-space", (*SCHEMA, *pointer, "description")))
+            removals.append(Removal("white-space", (*SCHEMA, *pointer, "description"), text, tidied))
     if (tidied := tidy(description)) != description:
-        removals.append(Removal("white-space", DESCRIPTION))
+        removals.append(Removal("white-space", DESCRIPTION, description, tidied))
     return tidied
 
 
@@ -38,7 +38,7 @@ def shorten_descriptions(name: str, description: str, schema: Json, allowed: All
             if not node["description"]:
                 del node["description"]
     parameters = {subject.name: subject for at, subject in reversed(subjects.items()) if at[-2:-1] == ("properties",)}
-    parameters |= {at[1]: subject for at, subject in subjects.items() if len(at) == 2 and at[0] == "properties"}
+    parameters |= {subject.name: subject for at, subject in subjects.items() if len(at) == 2 and at[0] == "properties"}
     description, gone = shorten(description, Plan(allowed, parameters=parameters))
     removals += (Removal(kind, DESCRIPTION, words) for kind, words in gone)
     return description
@@ -68,6 +68,6 @@ def _illustrations(node: Json, pointer: Pointer, allowed: Allowance) -> Iterator
         if not examples:
             del node["examples"]
     if "example" in node and (not allowed.examples or "examples" in node):
-        yield Removal("example", (*SCHEMA, *pointer, "example"), json.dumps(node.pop("example")))
+        yield Removal.pop("example", node, pointer, "example")
     if isinstance(comment := node.get("$comment"), str) and comment.isascii() and not states_rule(comment):
-        yield Removal("sentence", (*SCHEMA, *pointer, "$comment"), node.pop("$comment"))
+        yield Removal.pop("sentence", node, pointer, "$comment")

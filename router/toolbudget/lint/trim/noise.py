@@ -1,12 +1,11 @@
 """Keywords that tell neither a validator nor a model anything. Each function edits a copy in place."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from toolbudget.lint.trim.removal import SCHEMA, Removal
+from toolbudget.lint.trim.removal import Removal
 from toolbudget.lint.words import split_words
 from toolbudget.tool import Json, Pointer
 from toolbudget.walk import DEFINITIONS, SCHEMA_MAPS, properties, walk
@@ -68,8 +67,7 @@ def unused_definitions(schema: Json) -> Iterator[Removal]:
             pending += references(tables[target[0]].get(target[1]) if target[1:] else tables[target[0]])
     for key, table in tables.items():
         for name in [name for name in table if (key, name) not in used and (key,) not in used]:
-            del table[name]
-            yield Removal("unused-definition", (*SCHEMA, key, name), name)
+            yield Removal.pop("unused-definition", table, (key,), name)
         if not table and (key,) not in used:
             del schema[key]
 
@@ -84,15 +82,14 @@ def generator_noise(schema: Json, tool_name: str, strict: bool = False) -> Itera
         for keyword in [keyword for keyword in node if keyword in _NO_EFFECT]:
             value = node[keyword]
             if keyword == "title" and _is_generated_title(value, pointer, node, tool_name):
-                yield Removal("title", (*SCHEMA, *pointer, keyword), node.pop(keyword))
+                yield Removal.pop("title", node, pointer, keyword)
             elif any(value == idle and type(value) is type(idle) for idle in _NO_EFFECT[keyword]):
                 # On an object without properties it is the only sign that any key will do.
                 is_needed = keyword == "additionalProperties" and (is_tracked or not properties(node))
                 if not (is_needed or (strict and keyword == "required") or _is_target((*pointer, keyword), targets)):
-                    del node[keyword]
-                    yield Removal("no-effect", (*SCHEMA, *pointer, keyword), f"{keyword}: {json.dumps(value)}")
+                    yield Removal.pop("no-effect", node, pointer, keyword)
     if _dialect_is_idle(schema, nodes):
-        yield Removal("dialect", (*SCHEMA, "$schema"), schema.pop("$schema"))
+        yield Removal.pop("dialect", schema, (), "$schema")
 
 
 def _is_target(pointer: Pointer, targets: set[tuple[str, ...]]) -> bool:

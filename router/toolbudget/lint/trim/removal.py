@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from toolbudget.tool import Pointer
+from toolbudget.lint.size import compact, json_tokens
+from toolbudget.tokens.text import count_text
+from toolbudget.tool import Json, Pointer
 
 DESCRIPTION: Pointer = ("description",)
 SCHEMA: Pointer = ("schema",)
@@ -13,4 +15,18 @@ class Removal:
     kind: str
     pointer: Pointer
     """Its place in the tool: `DESCRIPTION`, or `SCHEMA` and then the steps inside the schema."""
-    text: str = ""
+    text: str
+    rest: str = ""
+    """What stands in place of `text`."""
+
+    @property
+    def tokens(self) -> int:
+        """About what it saves."""
+        if self.kind == "white-space":
+            return max(0, json_tokens(self.text) - json_tokens(self.rest))
+        return count_text(self.text)
+
+    @classmethod
+    def pop(cls, kind: str, holder: Json, at: Pointer, key: str) -> "Removal":
+        """Take `key` out of `holder`, which stands at `at` in the schema."""
+        return cls(kind, (*SCHEMA, *at, key), compact({key: holder.pop(key)})[1:-1])

@@ -1,0 +1,241 @@
+"""A tool for each operation of an OpenAPI 3 or Swagger 2 document. Only references inside the document are followed."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from toolbudget.errors import LimitError, LoadError
+from toolbudget.formats.repairs import old_drafts
+from toolbudget.tool import Json, Origin, Pointer, Source, Tool
+from toolbudget.walk import copy_json, nullable_as_union, properties, resolve_ref, walk
+
+_METHODS = ("get", "put", "post", "delete", "patch", "head", "options", "trace")
+_HINTS: dict[str, Json] = {
+    "get": {"readOnlyHint": True},
+    "head": {"readOnlyHint": True},
+    "delete": {"destructiveHint": True},
+}
+_CLIENT_HEADERS = ("accept", "content-type", "authorization")
+_NOT_SCHEMA = ("xml", "externalDocs", "discriminator")
+_PARAMETER_FIELDS = ("name", "in", "required", "allowEmptyValue", "collectionFormat", "style", "explode", "examples")
+_MAX_EXPANDED = 64 * 2**20  # each tool carries its own copy of the schemas that it refers to
+
+
+@dataclass(frozen=True, eq=False)
+class OperationSource:
+    """The document, and where each part of one tool's schema came from."""
+
+    document: Source
+    places: dict[Pointer, Pointer]
+
+    @property
+    def name(self) -> str:
+        return self.document.name
+
+    def line(self, pointer: Pointer) -> int | None:
+        return self.document.line(pointer)
+
+
+class _Definition(NamedTuple):
+    name: str
+    schema: Json
+    pointer: Pointer
+    uses: list[str]
+    size: int
+
+
+def is_openapi(value: Any) -> bool:
+    return isinstance(value, dict) and ("openapi" in value or "swagger" in value) and "name" not in value
+
+
+def openapi_tools(spec: Json, origin: Origin, server: str | None = None) -> Iterator[Tool]:
+    reader = _Reader(spec, origin)
+    names: set[str] = set()
+    for path, entry in reader.expect(spec.get("paths", {}), ("paths",), dict).items():
+        item, at = ({}, ()) if path.startswith("x-") else reader.follow(entry, ("paths", path))
+        for method in (key for key in item if key in _METHODS):
+            operation = reader.expect(item[method], (*at, method), dict)
+            name = str(operation.get("operationId") or "").strip()
+            if not name:
+                name = _unused("_".join([method, *re.findall(r"[^\W_]+", path)]), names)
+            names.add(name)
+            schema, places = reader.arguments(item, at, method)
+            tags = reader.expect(operation.get("tags") or [], (*at, method, "tags"), list)
+            yield Tool(
+                name=name,
+                description=_describe(operation),
+                schema=schema,
+                server=server,
+                tags=tuple(map(str, tags)),
+                extras={"annotations": dict(_HINTS[method])} if method in _HINTS else {},
+                origin=Origin(OperationSource(origin.source, places), (*origin.pointer, *at, method)),
+            )
+
+
+def _describe(operation: Json) -> str:
+    summary, description = (str(operation.get(key) or "").strip() for key in ("summary", "description"))
+    return description if description.startswith(summary.rstrip(".")) else f"{summary}\n\n{description}".strip()
+
+
+def _unused(name: str, taken: Any) -> str:
+    return name if name not in taken else _unused(f"{name}_{len(taken)}", taken)
+
+
+class _Reader:
+    def __init__(self, spec: Json, origin: Origin) -> None:
+        self._spec, self._origin = spec, origin
+        self._names: dict[str, str] = {}
+        self._taken: set[str] = set()
+        self._definitions: dict[str, _Definition] = {}
+        self._expanded = 0
+
+    def expect(self, value: Any, at: Pointer, kind: type) -> Any:
+        if not isinstance(value, kind):
+            wanted = {dict: "an object", list: "a list", str: "text"}[kind]
+            raise LoadError(f"{self._origin.child(*at)}: {at[-1]!r} must be {wanted} in OpenAPI, found {value!r:.40}")
+        return value
+
+    def follow(self, value: Any, at: Pointer) -> tuple[Json, Pointer]:
+        """A path item, parameter or body, and its place, wherever its `$ref` leads."""
+        seen = set()
+        while isinstance(ref := self.expect(value, at, dict).get("$ref"), str):
+            if ref in seen or (target := self._target(ref)) is None:
+                cause = "leads back to itself" if ref in seen else "is not in this file, and no other is opened"
+                raise LoadError(f"{self._origin.child(*at, '$ref')}: the $ref {ref!r:.200} {cause}")
+            seen.add(ref)
+            value, at = target, _pointer(ref)
+        return value, at
+
+    def arguments(self, item: Json, at: Pointer, method: str) -> tuple[Json, dict[Pointer, Pointer]]:
+        """One object for all that a call takes. The body's fields stand beside the parameters if they can."""
+        declared: Json = {}
+        required: list[str] = []
+        places: dict[Pointer, Pointer] = {}
+        uses: list[str] = []
+
+        def add(name: str, schema: Any, where: Pointer, is_required: bool) -> None:
+            declared[name] = self._convert(schema, uses)
+            places["properties", name] = (*self._origin.pointer, *where)
+            required.extend([name] if is_required else [])
+
+        body: tuple[Json, Pointer] | None = None
+        for parameter, where in self._parameters(item, at, method):
+            name, location = parameter["name"], parameter.get("in")
+            if location == "body":
+                body = parameter, where
+            elif location != "header" or name.lower() not in _CLIENT_HEADERS:
+                name = _unused(f"{name}_{location}", declared) if name in declared else name
+                add(name, *_schema_of(parameter, where), location == "path" or parameter.get("required") is True)
+        if item[method].get("requestBody") is not None:
+            body = self.follow(item[method]["requestBody"], (*at, method, "requestBody"))
+        if body:
+            schema, where = _schema_of(*body)
+            fields, fields_at = self._plain_object(schema, where)
+            if fields and declared.keys().isdisjoint(properties(fields)):
+                for name, child in properties(fields).items():
+                    if not _is_read_only(child):
+                        add(name, child, (*fields_at, "properties", name), name in fields.get("required", ()))
+            else:
+                add(_unused("body", declared), schema, where, body[0].get("required") is True)
+        root: Json = {"type": "object", "properties": declared} | ({"required": required} if required else {})
+        self._spend(len(json.dumps(root, default=str)))
+        for definition in self._reachable(uses):
+            root.setdefault("$defs", {})[definition.name] = definition.schema
+            places["$defs", definition.name] = (*self._origin.pointer, *definition.pointer)
+        return root, places
+
+    def _parameters(self, item: Json, at: Pointer, method: str) -> list[tuple[Json, Pointer]]:
+        found = {}
+        for owner, where in ((item, (*at, "parameters")), (item[method], (*at, method, "parameters"))):
+            for index, entry in enumerate(self.expect(owner.get("parameters") or [], where, list)):
+                parameter, place = self.follow(entry, (*where, index))
+                found[self.expect(parameter.get("name"), (*place, "name"), str), str(parameter.get("in"))] = (
+                    parameter,
+                    place,
+                )
+        return list(found.values())
+
+    def _plain_object(self, schema: Json, at: Pointer) -> tuple[Json | None, Pointer]:
+        """The body's schema, if it has fields and nothing that would be lost by lifting them out."""
+        target = self._target(ref) if isinstance(ref := schema.get("$ref"), str) else schema
+        if target is None or not properties(target):
+            return None, at
+        needs = target.get("required", [])
+        is_plain = not any(
+            key in target for key in ("allOf", "anyOf", "oneOf", "not", "if", "$ref", "patternProperties")
+        )
+        is_plain &= not target.get("additionalProperties") and isinstance(needs, list)
+        if not is_plain or not all(isinstance(name, str) and name in properties(target) for name in needs):
+            return None, at
+        return target, _pointer(ref) if isinstance(ref, str) else at
+
+    def _target(self, ref: str) -> Json | None:
+        target = resolve_ref(self._spec, ref) if ref.startswith("#/") else None
+        return target if isinstance(target, dict) else None
+
+    def _convert(self, original: Any, uses: list[str]) -> Any:
+        """OpenAPI's dialect as JSON Schema, with its references pointed at `$defs` and added to `uses`."""
+        schema = copy_json(original)
+        if not isinstance(schema, dict):
+            return schema
+        list(old_drafts(schema))
+        for _, node in walk(schema):
+            for key in [key for key in node if key in _NOT_SCHEMA or key.startswith("x-")]:
+                del node[key]
+            if node.get("type") == "file":
+                node.update(type="string", format="binary")
+            for name in [name for name, child in properties(node).items() if _is_read_only(child)]:
+                del node["properties"][name]
+                if isinstance(node.get("required"), list) and name in node["required"]:
+                    node["required"].remove(name)
+            nullable_as_union(node)
+            if isinstance(ref := node.get("$ref"), str) and self._target(ref) is not None:
+                if ref not in self._names:
+                    self._names[ref] = _unused(re.sub(r"[^\w.-]+", "_", str(_pointer(ref)[-1])), self._taken)
+                    self._taken.add(self._names[ref])
+                node["$ref"] = f"#/$defs/{self._names[ref]}"
+                uses.append(ref)
+        return schema
+
+    def _reachable(self, uses: list[str]) -> Iterator[_Definition]:
+        seen = set()
+        for ref in uses:
+            if ref not in seen:
+                seen.add(ref)
+                if ref not in self._definitions:
+                    inner: list[str] = []
+                    schema = self._convert(self._target(ref), inner)
+                    size = len(json.dumps(schema, default=str))
+                    self._definitions[ref] = _Definition(self._names[ref], schema, _pointer(ref), inner, size)
+                self._spend(self._definitions[ref].size)
+                uses += self._definitions[ref].uses
+                yield self._definitions[ref]
+
+    def _spend(self, characters: int) -> None:
+        self._expanded += characters
+        if self._expanded > _MAX_EXPANDED:
+            raise LimitError(f"{self._origin.source.name}: its tools would take more than {_MAX_EXPANDED // 2**20} MB")
+
+
+def _is_read_only(schema: Any) -> bool:
+    return isinstance(schema, dict) and schema.get("readOnly") is True
+
+
+def _pointer(ref: str) -> Pointer:
+    steps = (step.replace("~1", "/").replace("~0", "~") for step in unquote(ref).split("/")[1:])
+    return tuple(int(step) if step.isdecimal() and len(step) < 3 else step for step in steps)
+
+
+def _schema_of(holder: Json, at: Pointer) -> tuple[Json, Pointer]:
+    """The schema of a parameter or body, with its description, and its place. Swagger 2 writes it inline."""
+    described = {"description": holder["description"]} if holder.get("description") else {}
+    if isinstance(content := holder.get("content"), dict) and content:
+        media = next((media for media in content if "json" in media), next(iter(content)))
+        holder, at = content[media] if isinstance(content[media], dict) else {}, (*at, "content", media)
+    elif "type" in holder:
+        return {key: value for key, value in holder.items() if key not in _PARAMETER_FIELDS}, at
+    schema = holder.get("schema")
+    return (schema if isinstance(schema, dict) else {}) | described, (*at, "schema")
