@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -40,8 +41,8 @@ class Document:
         return self.parsed.line(pointer)
 
 
-def read_document(path: str | Path) -> Document:
-    """Read a file, or standard input for `-`."""
+def read_document(path: str | Path, prepare: Callable[[str], str] = str) -> Document:
+    """Read a file, or standard input for `-`. `prepare` may rewrite the text before it is parsed."""
     name = "<stdin>" if path == STDIN else str(path)
     try:
         with sys.stdin.buffer if path == STDIN else Path(path).expanduser().open("rb") as file:
@@ -51,7 +52,7 @@ def read_document(path: str | Path) -> Document:
     if len(data) > MAX_FILE_BYTES:
         raise LimitError(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MB")
     try:
-        return parse_document(data.decode(json.detect_encoding(data)), name)
+        return parse_document(prepare(data.decode(json.detect_encoding(data))), name)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise LoadError(f"{name}:{line}: not valid {error.encoding.upper()}; save the file as UTF-8") from None
