@@ -1,0 +1,141 @@
+"""A connection to one MCP server, over any transport and on either era of the protocol."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp_types import METHOD_NOT_FOUND, Implementation, ToolListChangedNotification
+from mcp_types.methods import validate_server_result
+from pydantic import ValidationError
+
+from toolbudget.errors import LoadError
+from toolbudget.sources.mcp_config import ServerEntry
+from toolbudget.sources.mcp_process import MAX_MESSAGE_BYTES, Child
+
+MAX_TOOLS_LISTED = 100_000
+_MAX_PAGES = 10_000
+_AS_SENT = "toolbudget/toolsAsSent"
+
+
+class Connection:
+    """Good for one `async with connection.open()`."""
+
+    def __init__(self, entry: ServerEntry, on_list_changed: Callable[[], None] = lambda: None) -> None:
+        self.entry = entry
+        self._on_list_changed = on_list_changed
+        self._child = Child(entry) if entry.transport == "stdio" else None
+        self._refusal: int | None = None
+        self.closed = self._child.closed if self._child else asyncio.Event()
+        self.is_open = False
+
+    @asynccontextmanager
+    async def open(self, *, handshake_only: bool = False) -> AsyncIterator[None]:
+        if self.entry.problem:
+            raise LoadError(self.entry.problem)
+        async with AsyncExitStack() as stack:
+            self.client = Client(
+                await self._transport(stack),
+                mode="legacy" if handshake_only or self.entry.transport == "sse" else "auto",
+                client_info=Implementation(name="toolbudget", version=version("toolbudget")),
+                message_handler=self._on_message,
+                middleware=[_keep_flawed_tools],
+                cache=None,
+            )
+            await stack.enter_async_context(self.client)
+            self.is_open = True
+            yield
+
+    @property
+    def died_of_probe(self) -> bool:
+        """Some older servers exit on any request that comes before `initialize`. Try those with `handshake_only`."""
+        return bool(self._child and self._child.obituary()) and not self.is_open
+
+    async def list_tools(self) -> list[Any]:
+        """Every page of the server's list, as it was sent."""
+        entries: list[Any] = []
+        cursors: set[str] = set()
+        cursor = None
+        while True:
+            try:
+                page = await self.client.list_tools(cursor=cursor)
+            except MCPError as error:
+                if error.code == METHOD_NOT_FOUND and not self.client.server_capabilities.tools:
+                    return []
+                raise
+            entries += (page.meta or {})[_AS_SENT]
+            if not (cursor := page.next_cursor):
+                return entries
+            if cursor in cursors or len(cursors) >= _MAX_PAGES or len(entries) > MAX_TOOLS_LISTED:
+                raise LoadError(f"its list of tools does not end (stopped after {len(cursors) + 1:,} pages)")
+            cursors.add(cursor)
+
+    def explain(self, error: BaseException) -> str:
+        """Why the connection failed, in words that hold no URL, argument or header."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if self._child and self._child.obituary():
+            return self._child.obituary()
+        if self._refusal in (401, 403):
+            return f'it answered HTTP {self._refusal}; give it a valid token under "headers" in a config file'
+        if self._refusal:
+            return f"it answered HTTP {self._refusal}"
+        if isinstance(error, httpx2.HTTPError):
+            return f"it cannot be reached ({type(error).__name__})"
+        if isinstance(error, OSError) and error.filename:
+            return f"it cannot be started: {error.filename}: {error.strerror}"
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            return f"its answer is not valid MCP: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        return f"{error!s:.400}" or type(error).__name__
+
+    async def _transport(self, stack: AsyncExitStack) -> Any:
+        if self._child:
+            return self._child.streams()
+        if self.entry.transport == "sse":
+            return sse_client(self.entry.url, httpx_client_factory=self._http, max_sse_event_size=MAX_MESSAGE_BYTES)
+        http = await stack.enter_async_context(self._http())
+        return streamable_http_client(self.entry.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
+
+    def _http(self, headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=self.entry.headers,
+            timeout=httpx2.Timeout(10, read=None),  # a call may take as long as its caller waits
+            limits=httpx2.Limits(max_connections=None),
+            verify=_trusted_certificates(),
+            event_hooks={"response": [self._on_response]},
+        )
+
+    async def _on_response(self, response: httpx2.Response) -> None:
+        # The SDK words every refusal alike.
+        if response.request.method == "POST" or self.entry.transport == "sse":
+            self._refusal = response.status_code if response.is_error else None
+
+    async def _on_message(self, message: Any) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._on_list_changed()
+
+
+@cache
+def _trusted_certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+async def _keep_flawed_tools(message: Any, call_next: Any) -> Any:
+    """The SDK refuses a whole page for one flawed tool, so it is shown the sound ones, and all ride along."""
+    result = await call_next(message)
+    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+        return result
+    sound = []
+    for entry in result["tools"]:
+        with suppress(ValidationError):
+            validate_server_result("tools/list", message.context.protocol_version, {**result, "tools": [entry]})
+            sound.append(entry)
+    return {**result, "tools": sound, "_meta": {_AS_SENT: result["tools"]}}

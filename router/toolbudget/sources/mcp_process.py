@@ -1,0 +1,155 @@
+"""Run an MCP server as a child that cannot outlive this process.
+
+The SDK's own transport leaves behind what a server started, and all of it if this process is killed.
+"""
+
+import asyncio
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import anyio.abc
+from mcp import StdioServerParameters, stdio_client
+from mcp.shared.message import SessionMessage
+from mcp_types import jsonrpc_message_adapter
+
+from toolbudget.sources.mcp_config import ServerEntry
+
+MAX_MESSAGE_BYTES = 256 * 2**20
+_log = logging.getLogger("toolbudget.servers")
+_GRACE_SECONDS = 0.7  # twice this is inside the 2 s that clients give the gateway itself
+_LINE_CHARS = 2_000
+# `read` returns when this process is gone, however it went.
+_WARDEN = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
+
+
+class Child(asyncio.SubprocessProtocol):
+    """One run of a server: `async with child.streams()` starts it, and leaving ends its whole process group."""
+
+    def __init__(self, entry: ServerEntry) -> None:
+        self._entry = entry
+        self._deliver, self._messages = anyio.create_memory_object_stream[SessionMessage | Exception](float("inf"))
+        self._unfinished = {1: bytearray(), 2: bytearray()}
+        self._said: deque[str] = deque(maxlen=3)
+        self._ending = ""
+        self._is_stopping = False
+        self._exited = asyncio.Event()
+        self.closed = asyncio.Event()
+
+    def obituary(self) -> str:
+        """How it ended, if it did so by itself, with its last words."""
+        return self._ending + (f": {' | '.join(self._said)[-400:]}" if self._ending and self._said else "")
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        entry = self._entry
+        program, *arguments = entry.command
+        with self._deliver, self._messages:
+            if sys.platform == "win32":  # where the SDK puts the child in a job that ends with this process
+                parameters = StdioServerParameters(command=program, args=arguments, env=entry.env, cwd=entry.cwd)
+                async with stdio_client(parameters) as streams:
+                    yield streams
+                return
+            with anyio.CancelScope(shield=True):
+                self._process, _ = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: self, program, *arguments, env=entry.env, cwd=entry.cwd, start_new_session=True
+                )
+            warden = None
+            try:
+                warden = subprocess.Popen(
+                    ["/bin/sh", "-c", _WARDEN, str(self._process.get_pid())],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+                yield self._messages, _Writer(self._process.get_pipe_transport(0))
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self._stop()
+                if warden:
+                    with warden:
+                        warden.kill()
+
+    async def _stop(self) -> None:
+        self._is_stopping = True
+        if stdin := self._process.get_pipe_transport(0):
+            stdin.close()
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with anyio.move_on_after(_GRACE_SECONDS):
+                await self._exited.wait()
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.get_pid(), number)
+        with anyio.move_on_after(_GRACE_SECONDS):
+            await self._exited.wait()
+        self._process.close()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        unfinished = self._unfinished[fd]
+        unfinished += data
+        if b"\n" in data:
+            *lines, self._unfinished[fd] = unfinished.split(b"\n")
+            for line in lines:
+                self._read(line) if fd == 1 else self._note(line)
+        elif len(unfinished) > MAX_MESSAGE_BYTES:
+            unfinished.clear()
+            self._close(f"it wrote a line of over {MAX_MESSAGE_BYTES // 2**20} MB")
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._close_soon()
+        elif fd == 2:
+            self._note(self._unfinished[2])
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._close_soon()  # a process that it started may keep the pipe open
+
+    def _close_soon(self) -> None:
+        """The exit, the last answer and the last words come in any order."""
+        if not self._is_stopping:
+            asyncio.get_running_loop().call_later(0.1, self._close)
+
+    def _close(self, cause: str = "") -> None:
+        code = self._process.get_returncode()
+        exit = f"it exited with code {code}" if code is None or code >= 0 else f"it was killed by signal {-code}"
+        self._ending = self._ending or cause or ("it closed its output" if code is None else exit)
+        self._deliver.close()
+        self.closed.set()
+
+    def _read(self, line: bytearray) -> None:
+        try:
+            message = jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
+        except ValueError:
+            self._note(line)  # many servers print a banner here
+        else:
+            with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+                self._deliver.send_nowait(SessionMessage(message))
+
+    def _note(self, line: bytearray) -> None:
+        text = line[:_LINE_CHARS].decode(errors="replace")
+        if text := "".join(char if char.isprintable() else " " for char in text).strip():
+            self._said.append(text)
+            _log.info("[%s] %s", self._entry.name, text)
+
+
+class _Writer(anyio.abc.ObjectSendStream[SessionMessage]):
+    """Never blocks, so that a server that has stopped reading cannot hold up a cancellation."""
+
+    def __init__(self, pipe: Any) -> None:
+        self._pipe = pipe
+
+    async def send(self, item: SessionMessage) -> None:
+        if not self._pipe.is_closing():
+            self._pipe.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+
+    async def aclose(self) -> None:
+        """The pipe is closed when the child is stopped."""

@@ -1,0 +1,76 @@
+"""The tools of running MCP servers."""
+
+import asyncio
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+
+from toolbudget.errors import LoadError
+from toolbudget.formats.read import InMemory, read_tools
+from toolbudget.sources.mcp_config import ServerEntry, read_servers, split_command, url_entry
+from toolbudget.sources.mcp_connection import Connection
+from toolbudget.tool import Origin, Tool
+from toolbudget.walk import check_nesting
+
+START_SECONDS = 60.0  # `npx` and `uvx` download a server on its first run
+_CONFIG_SUFFIXES = (".json", ".jsonc", ".code-workspace", ".yaml", ".yml")
+_SERVER_NAME = re.compile(r"[^\w.-]+")
+
+
+def list_live_tools(target: str, *, timeout: float = START_SECONDS) -> list[Tool]:
+    """Start or connect to a command line, a URL, or every server of a config file, and list the tools.
+
+    A tool's server is its key in the config file, or else the name that the server gives itself.
+    """
+    is_config = target.lower().endswith(_CONFIG_SUFFIXES) and (os.path.isfile(target) or " " not in target)  # noqa: PTH113
+    entries = read_servers(target) if is_config and "://" not in target else [_lone_entry(target)]
+    with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop of its own
+        listed = thread.submit(asyncio.run, _list_all(entries, timeout, is_named=is_config)).result()
+    if failures := [failure for failure in listed if isinstance(failure, str)]:
+        raise LoadError("\n".join(failures))
+    return [tool for tools in listed if isinstance(tools, list) for tool in tools]
+
+
+def server_tool(entry: Any, server: str, at: int) -> Tool:
+    """Entry `at` of a server's list. Whatever it says, it belongs to that server."""
+    origin = Origin(InMemory(server), (at,))
+    if not isinstance(entry, dict):
+        raise LoadError(f"{origin}: expected a tool, found {entry!r:.40}")
+    check_nesting(entry, str(origin))
+    (tool,) = read_tools({"inputSchema": None, **entry}, origin)
+    return replace(tool, server=server)
+
+
+def _lone_entry(target: str) -> ServerEntry:
+    if re.match(r"\w+://", target):
+        entry = url_entry("", target, is_sse=target.partition("?")[0].rstrip("/").endswith("/sse"))
+        return replace(entry, name=urlsplit(target).netloc.rpartition("@")[2])
+    if not (command := split_command(target)):
+        raise LoadError("give a command line, a URL or an MCP config file")
+    return ServerEntry(Path(command[0]).name, command=tuple(command), env=dict(os.environ))
+
+
+async def _list_all(entries: list[ServerEntry], timeout: float, is_named: bool) -> list[list[Tool] | str]:
+    return await asyncio.gather(*(_list_one(entry, timeout, is_named) for entry in entries))
+
+
+async def _list_one(entry: ServerEntry, timeout: float, is_named: bool, is_retry: bool = False) -> list[Tool] | str:
+    connection = Connection(entry)
+    try:
+        with anyio.fail_after(timeout):
+            async with connection.open(handshake_only=is_retry):
+                listed, info = await connection.list_tools(), connection.client.server_info
+    except TimeoutError:
+        return f"server {entry.name!r}: it did not list its tools within {timeout:g} s"
+    except Exception as error:
+        if connection.died_of_probe and not is_retry:
+            return await _list_one(entry, timeout, is_named, is_retry=True)
+        return f"server {entry.name!r}: {connection.explain(error)}"
+    name = entry.name if is_named or not info else _SERVER_NAME.sub("-", info.name).strip("-") or entry.name
+    return [server_tool(one, name, at) for at, one in enumerate(listed)]
