@@ -31,3 +31,8 @@ class ToolCallError(InputError):
 
 class EncoderError(ToolbudgetError):
     """The embedding model cannot be downloaded, loaded or reached."""
+
+
+def printable(text: str) -> str:
+    """Tool text is untrusted, so it may not drive the terminal."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

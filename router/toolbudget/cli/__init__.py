@@ -7,7 +7,15 @@ from toolbudget.errors import ToolbudgetError
 
 COMMANDS = {
     "route": "Pick the tools that a request needs, and show what they cost.",
+    "count": "Count a request's tokens as the provider bills them.",
+    "fit": "Make a whole request fit its budget.",
+    "report": "Show recorded usage against the budget's shares, with alerts.",
+    "lint": "Check tool definitions for size and faults, and fail CI on an error.",
+    "trim": "Shorten tool definitions without changing what they accept.",
+    "collapse": "Merge sibling tools into one with a mode parameter.",
     "serve": "Run the HTTP service.",
+    "enrich": "Write example requests for tools with your own chat model.",
+    "train": "Learn from labelled requests or logged conversations.",
     "eval": "Score routing on a labelled suite.",
 }
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from toolbudget.errors import printable as printable
+
 ToolPaths = Annotated[
     list[str], typer.Option("--tools", "-t", help="A file or folder of tools, or - for stdin. May be repeated.")
 ]
@@ -28,8 +30,3 @@ def show_notices() -> None:
     if not logger.handlers:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
-
-
-def printable(text: str) -> str:
-    """Tool text is untrusted, so it may not drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

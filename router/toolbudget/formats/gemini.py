@@ -6,11 +6,16 @@ from typing import Any
 from toolbudget.formats import repairs
 from toolbudget.formats.base import Format, NameRule, Part, Repair
 from toolbudget.tool import Json
-from toolbudget.walk import UNIONS, applicable, copy_json, nullable_as_union, properties, walk
+from toolbudget.walk import copy_json, nullable_as_union, walk
 
 DECLARATION_KEYS = ("functionDeclarations", "function_declarations")
 _SCHEMA_KEYS = ("parametersJsonSchema", "parameters_json_schema")
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+PARAMETERS_KEYWORDS = frozenset(
+    {"type", "format", "title", "description", "nullable", "enum", "properties", "required", "items", "anyof"}
+    | {"pattern", "example", "default", "minimum", "maximum", "propertyordering", *map(str.lower, _COUNTS)}
+)
+"""The OpenAPI subset that `parameters` takes, in lower case and without underscores."""
 _SNAKE_CASE = {"".join(f"_{c.lower()}" if c.isupper() else c for c in key): key for key in (*_COUNTS, "anyOf")}
 
 
@@ -52,16 +57,9 @@ def _type_lists(schema: Json) -> Iterator[Repair]:
 
 def _undeclared_required(schema: Json) -> Iterator[Repair]:
     for pointer, node in walk(schema):
-        is_branch = len(pointer) > 1 and pointer[-2] in UNIONS and isinstance(pointer[-1], int)
-        if "required" not in node or (is_branch and "properties" not in node):
-            continue  # such a branch speaks of its parent's properties
-        if pointer[-1:] in (("if",), ("then",), ("else",), ("not",)) and pointer[-2:-1] != ("properties",):
-            continue
-        declared = {name for part in applicable(schema, [node]) for name in properties(part)}
-        for name in node["required"]:
-            if name not in declared:
-                node.setdefault("properties", {})[name] = {}
-                yield Repair("undeclared-required", (*pointer, "required"), f"declared the required property {name}")
+        for name in repairs.undeclared_required(schema, pointer, node):
+            node.setdefault("properties", {})[name] = {}
+            yield Repair("undeclared-required", (*pointer, "required"), f"declared the required property {name}")
 
 
 def _read_part(block: Json) -> Part | None:

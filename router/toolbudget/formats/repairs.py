@@ -129,6 +129,32 @@ def unicode_patterns(schema: Json) -> Iterator[Repair]:
             yield Repair("unicode-pattern", (*pointer, "pattern"), f"dropped the pattern {node.pop('pattern')}")
 
 
+def undeclared_required(root: Json, pointer: Pointer, node: Json) -> list[str]:
+    """The names that `node` requires and nothing declares."""
+    required = node.get("required")
+    missing = (
+        [name for name in required if isinstance(name, str) and name not in properties(node)]
+        if isinstance(required, list)
+        else []
+    )
+    if not missing:
+        return []
+    # A branch or a condition speaks of the same object as its parent.
+    chain: list[Any] = [root]
+    for step in pointer:
+        chain.append(chain[-1][step])
+    while pointer[-2:-1] != ("properties",) and (steps := _steps_to_same_object(pointer)):
+        pointer = pointer[:-steps]
+    declared = {name for part in applicable(root, [node, chain[len(pointer)]]) for name in properties(part)}
+    return [name for name in missing if name not in declared]
+
+
+def _steps_to_same_object(pointer: Pointer) -> int:
+    if pointer[-1:] in (("if",), ("then",), ("else",), ("not",)):
+        return 1
+    return 2 if len(pointer) > 1 and pointer[-2] in (*UNIONS, "dependentSchemas", "dependencies") else 0
+
+
 def strict_faults(schema: Json, refused: tuple[str, ...]) -> Iterator[tuple[Pointer, str]]:
     """What every provider's strict mode refuses: open objects, and its own list of keywords."""
     for pointer, node in walk(schema):

@@ -1,0 +1,61 @@
+"""`toolbudget collapse`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolbudget.cli.common import AsJson, printable
+from toolbudget.formats.write import dump_tool
+from toolbudget.lint.collapse import collapse
+from toolbudget.lint.files import write_atomically
+from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
+from toolbudget.sources.load import load_tools
+
+
+def command(
+    paths: Annotated[list[str], typer.Argument(help="Files or folders of tools, or - for stdin.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the merged catalog here.")] = None,
+    map_path: Annotated[
+        Path | None, typer.Option("--map", help="Write the map here. [default: the output, ending in .map]")
+    ] = None,
+    max_tool_tokens: Annotated[int, typer.Option(min=1, help="The limit for a merged tool.")] = DEFAULT_MAX_TOOL_TOKENS,
+    as_json: AsJson = False,
+) -> None:
+    """Merge sibling tools. Prints the merged catalog, or with --json the groups, catalog and map together."""
+    tools = load_tools(paths)
+    sizes = {tool.id: tool_tokens(tool) for tool in tools}
+    collapsed = collapse(tools, max_tool_tokens)
+    groups = [
+        {
+            "name": group.tool.name,
+            "server": group.tool.server,
+            "members": [member.name for member in group.modes.values()],
+            "tokens_before": sum(sizes[member.id] for member in group.modes.values()),
+            "tokens_after": tool_tokens(group.tool),
+        }
+        for group in collapsed.map.groups
+    ]
+    before, after = sum(sizes.values()), sum(sizes.get(tool.id) or tool_tokens(tool) for tool in collapsed.tools)
+    catalog = {"tools": [dump_tool(tool) for tool in collapsed.tools]}
+    # The map goes first: a merged catalog is of no use without it.
+    if map_path := map_path or (output.with_name(f"{output.stem}.map") if output else None):
+        collapsed.map.save(map_path)
+    if output:
+        write_atomically(output, f"{json.dumps(catalog, indent=2)}\n".encode())
+    if as_json:
+        totals = {"tokens_before": before, "tokens_after": after}
+        print(json.dumps({"groups": groups, **totals, **catalog, "map": collapsed.map.to_json()}, indent=2))
+        return
+    if not output:
+        print(json.dumps(catalog, indent=2))
+    for group, row in zip(collapsed.map.groups, groups, strict=True):
+        members = ", ".join(member.name for member in group.modes.values())
+        line = f"{group.tool.id}: {row['tokens_before']:,} -> {row['tokens_after']:,} tokens, for {members}"
+        print(printable(line), file=sys.stderr)
+    written = f"the map is in {map_path}" if map_path else "save the map with --map to resolve calls"
+    print(
+        f"{len(tools):,} -> {len(collapsed.tools):,} tools, {before:,} -> {after:,} tokens; {written}", file=sys.stderr
+    )

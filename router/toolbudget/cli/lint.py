@@ -1,0 +1,124 @@
+"""`toolbudget lint`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from toolbudget.cli.common import ModelName, Window, printable
+from toolbudget.errors import InputError
+from toolbudget.formats.providers import FORMATS
+from toolbudget.lint.baseline import Baseline
+from toolbudget.lint.files import write_atomically
+from toolbudget.lint.report import Report
+from toolbudget.lint.reporters import REPORTERS, as_markdown, as_sarif_text, as_text
+from toolbudget.lint.rule import plural
+from toolbudget.lint.run import lint, make_baseline
+from toolbudget.lint.settings import Settings, find_settings, read_settings
+from toolbudget.sources.document import Document, read_document
+from toolbudget.sources.load import document_tools, find_files
+from toolbudget.tool import Tool
+
+_DEFAULT_BASELINE = "toolbudget-baseline.json"
+
+
+def command(
+    paths: Annotated[list[str] | None, typer.Argument(help="Files or folders of tools, or - for stdin.")] = None,
+    format: Annotated[str, typer.Option(help=f"One of {', '.join(REPORTERS)}.")] = "text",
+    max_tool_tokens: Annotated[int | None, typer.Option(min=1, help="The limit for one tool. [default: 1000]")] = None,
+    target: Annotated[str | None, typer.Option(help=f"Fail on what it refuses: {', '.join(FORMATS)}.")] = None,
+    model: ModelName = None,
+    window: Window = None,
+    connect: Annotated[
+        list[str] | None, typer.Option(help="Start or call servers: a command, URL or mcp.json.")
+    ] = None,
+    imports: Annotated[list[str] | None, typer.Option("--import", help="Import tools from module:attribute.")] = None,
+    server: Annotated[str | None, typer.Option(help="The server's name, in place of the file's stem.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(help="A rule to switch off. May be repeated.")] = None,
+    fail_on: Annotated[list[str] | None, typer.Option(help="A rule whose findings are errors.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A settings file, in place of the nearest one.")] = None,
+    baseline: Annotated[str | None, typer.Option(help="Fail only on what is new or has grown since this file.")] = None,
+    update_baseline: Annotated[bool, typer.Option("--update-baseline", help="Record today's findings.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Apply the lossless trim to the files first.")] = False,
+    summary: Annotated[Path | None, typer.Option(help="Also append a Markdown summary to this file.")] = None,
+    sarif: Annotated[Path | None, typer.Option(help="Also write SARIF to this file.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every place, server and tool.")] = False,
+) -> None:
+    """Check tool definitions. Exits 0 if they pass, 1 on an error in them, and 2 if it could not run."""
+    if format not in REPORTERS:
+        raise InputError(f"unknown format {format!r}; use one of {', '.join(REPORTERS)}")
+    settings = read_settings(config) if config else find_settings(Path.cwd())
+    flags: dict[str, Any] = {
+        **{"max_tool_tokens": max_tool_tokens, "target": target, "model": model, "window": window},
+        "ignore": [*settings.ignore, *(ignore or ())],
+        "fail_on": [*settings.fail_on, *(fail_on or ())],
+        "paths": paths or ([] if connect or imports else None),
+        "baseline": baseline or settings.baseline or (_DEFAULT_BASELINE if update_baseline else None),
+    }
+    settings = replace(settings, **{key: value for key, value in flags.items() if value is not None})
+    if not (settings.paths or connect or imports):
+        raise InputError("nothing to lint: name a file or folder, or set paths in toolbudget.toml")
+    documents = list(_documents(settings))
+    tools = [tool for one in (_fixed(documents) if fix else documents) for tool in document_tools(one, server)]
+    tools += _from_code(connect or [], imports or [], server)
+    if update_baseline and settings.baseline:
+        make_baseline(tools, settings).save(settings.baseline)
+        print(f"Wrote {settings.baseline}.", file=sys.stderr)
+    report = lint(tools, settings, Baseline.load(settings.baseline) if settings.baseline else None)
+    print(as_text(report, verbose) if format == "text" else REPORTERS[format](report))
+    _write_extras(report, summary, sarif)
+    raise typer.Exit(0 if report.passed else 1)
+
+
+def _documents(settings: Settings) -> Iterator[Document]:
+    seen = {os.path.realpath(settings.baseline)} if settings.baseline else set()
+    for file in (file for path in settings.paths for file in find_files(path)):
+        if (real := os.path.realpath(file)) not in seen:
+            seen.add(real)
+            yield read_document(file)
+
+
+def _fixed(documents: list[Document]) -> Iterator[Document]:
+    from toolbudget.lint.trim.catalog import can_write, trim_document, write_back
+
+    # All are trimmed before any is written, so that a broken file leaves the others as they were.
+    trims = [trim_document(document, "lossless") if can_write(document) else None for document in documents]
+    for document, trimmed in zip(documents, trims, strict=True):
+        if trimmed and trimmed.text != document.text:
+            write_back(document, trimmed.text)
+            count = plural(sum(len(change.removals) for change in trimmed.changes), "removal")
+            print(printable(f"Fixed {document.name}: {count}."), file=sys.stderr)
+            yield read_document(document.name)
+        else:
+            if not trimmed:
+                print(printable(f"Not fixed: {document.name} is standard input or OpenAPI."), file=sys.stderr)
+            yield document
+
+
+def _from_code(servers: list[str], imports: list[str], name: str | None) -> Iterator[Tool]:
+    """The only sources that run or contact anything. Settings cannot name them."""
+    tools: list[Tool] = []
+    for target in servers:
+        from toolbudget.sources.mcp_servers import list_live_tools
+
+        tools += list_live_tools(target)
+    for target in imports:
+        from toolbudget.sources.imported import import_tools
+
+        tools += import_tools(target)
+    return (replace(tool, server=name or tool.server) for tool in tools)
+
+
+def _write_extras(report: Report, summary: Path | None, sarif: Path | None) -> None:
+    if sarif:
+        write_atomically(sarif, f"{as_sarif_text(report)}\n".encode())
+    if summary:
+        try:
+            with summary.open("a", encoding="utf-8") as file:
+                print(as_markdown(report), file=file)
+        except OSError as error:
+            raise InputError(f"{summary}: cannot be written: {error.strerror}") from None

@@ -1,0 +1,63 @@
+"""`toolbudget trim`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from toolbudget.cli.common import printable
+from toolbudget.errors import InputError
+from toolbudget.formats.providers import FORMATS
+from toolbudget.formats.write import dump_tool
+from toolbudget.lint.rule import plural
+from toolbudget.lint.trim import LEVELS
+from toolbudget.lint.trim.catalog import can_write, report_changes, trim_document, write_back
+from toolbudget.sources.document import read_document
+from toolbudget.sources.load import find_files
+from toolbudget.tool import Json
+
+_PROSE = ("sentence", "example", "heading", "repeats-name", "repeats-text")
+
+
+def command(
+    paths: Annotated[list[str], typer.Argument(help="Files or folders of tools, or - for stdin.")],
+    level: Annotated[str, typer.Option(help=f"One of {', '.join(LEVELS)}.")] = "concise",
+    target: Annotated[str | None, typer.Option(help=f"Also repair for a provider: {', '.join(FORMATS)}.")] = None,
+    write: Annotated[bool, typer.Option("--write", help="Edit the files in place.")] = False,
+    json_report: Annotated[bool, typer.Option("--json-report", help="Give the whole report as JSON.")] = False,
+) -> None:
+    """Print the tools trimmed, in the input's own shape. What went is listed on stderr."""
+    documents = [read_document(file) for path in paths for file in find_files(path)]
+    for document in documents:
+        if write and not can_write(document):
+            raise InputError(f"{document.name}: --write cannot edit standard input or OpenAPI; redirect the output")
+    trims = [trim_document(document, level, target) for document in documents]
+    changes = [change for trimmed in trims for change in trimmed.changes]
+    if write:
+        for document, trimmed in zip(documents, trims, strict=True):
+            write_back(document, trimmed.text)
+    elif len(trims) == 1:
+        sys.stdout.buffer.write(trims[0].text.encode())  # as it is, whatever the terminal's encoding and line ends
+        sys.stdout.flush()
+    else:
+        print(json.dumps({"tools": [dump_tool(change.after) for change in changes]}, indent=2))
+    report = report_changes(changes, level, target) | {"held_back": sum(trimmed.held_back for trimmed in trims)}
+    print(json.dumps(report, indent=2) if json_report else "\n".join(map(printable, _lines(report))), file=sys.stderr)
+
+
+def _lines(report: Json) -> Iterator[str]:
+    for change in report["changes"]:
+        yield f"{change['id']}: {change['tokens_before']:,} -> {change['tokens_after']:,} tokens"
+        if keywords := Counter(one["kind"] for one in change["removed"] if one["kind"] not in _PROSE):
+            yield f"  removed {', '.join(f'{kind} x{count}' for kind, count in keywords.items())}"
+        for one in change["removed"]:
+            yield from [f"  removed {one['kind']} at {one['path']}: {one['text']}"] if one["kind"] in _PROSE else ()
+        for one in change["repairs"]:
+            yield f"  repaired for {report['target']} at {one['path']}: {one['message']}"
+    if report["held_back"]:
+        yield f"Left {plural(report['held_back'], 'removal')} undone, in text that YAML anchors share."
+    before, after = report["tokens_before"], report["tokens_after"]
+    yield f"{report['level']}: {before:,} -> {after:,} tokens, {1 - after / before if before else 0:.1%} saved"

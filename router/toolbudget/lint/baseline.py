@@ -1,0 +1,101 @@
+"""What a catalog was let in with, so that only what is new or has grown fails."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from toolbudget.errors import LoadError
+from toolbudget.lint.files import read_versioned, write_atomically
+from toolbudget.lint.places import show_pointer
+from toolbudget.lint.rule import Catalog, Problem
+
+BASELINE_VERSION = 1
+_LIST = re.compile(r"\[\n[\d\s,]+\]")  # kept on one line, so that a diff shows a line for a finding
+
+Found = tuple[str, Problem]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A tool's tokens then and now; null where it did not exist."""
+
+    tool: str
+    before: int | None
+    after: int | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The linted servers against the baseline."""
+
+    known: int
+    """How many places the baseline let pass."""
+    token_difference: int
+    changed: list[Difference]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    tools: dict[str, int]
+    """Tokens by tool id."""
+    known: dict[str, dict[str, list[int]]]
+    """By rule and place, the measure of each problem there."""
+
+    @classmethod
+    def of(cls, catalog: Catalog, found: Iterable[Found]) -> "Baseline":
+        known: dict[str, dict[str, list[int]]] = {}
+        for rule, problem in found:
+            known.setdefault(rule, {}).setdefault(_place(rule, problem), []).append(problem.measure)
+        return cls({entry.tool.id: entry.tokens for entry in catalog.entries}, known)
+
+    def save(self, path: str | Path) -> None:
+        stored = {"version": BASELINE_VERSION} | json.loads(json.dumps(asdict(self), sort_keys=True))
+        rows = json.dumps(stored, indent=2)
+        write_atomically(Path(path), f"{_LIST.sub(lambda found: ''.join(found[0].split()), rows)}\n".encode())
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Baseline":
+        stored = read_versioned(path, "baseline", BASELINE_VERSION)
+        try:
+            return cls(
+                {tool: int(tokens) for tool, tokens in stored["tools"].items()},
+                {
+                    rule: {place: [int(measure) for measure in measures] for place, measures in places.items()}
+                    for rule, places in stored["known"].items()
+                },
+            )
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise LoadError(f"{path}: not a whole baseline; write it again with --update-baseline") from None
+
+    def new_or_grown(self, found: Iterable[Found]) -> Iterator[Found]:
+        seen: Counter[tuple[str, str]] = Counter()
+        for rule, problem in found:
+            place = _place(rule, problem)
+            measures = self.known.get(rule, {}).get(place, [])[seen[rule, place] :]
+            seen[rule, place] += 1
+            if measures and problem.measure <= measures[0]:
+                continue
+            before = self.tools.get(problem.entry.tool.id) if rule == "tool-too-large" else None
+            before = measures[0] if measures else before
+            note = "new" if before is None else f"{problem.measure - before:+,} from {before:,}"
+            yield rule, replace(problem, message=f"{problem.message} ({note} since the baseline)")
+
+    def compare(self, catalog: Catalog, known: int) -> Comparison:
+        now = {entry.tool.id: entry.tokens for entry in catalog.entries}
+        # A hook lints only the files that changed, and the tools of the others have not gone.
+        then = {
+            key: tokens
+            for key, tokens in self.tools.items()
+            if key in now or (key.rpartition("/")[0] or None) in catalog.by_server
+        }
+        changed = [Difference(key, then.get(key), now.get(key)) for key in then | now if then.get(key) != now.get(key)]
+        changed.sort(key=lambda one: -abs((one.after or 0) - (one.before or 0)))
+        return Comparison(known, sum(now.values()) - sum(then.values()), changed)
+
+
+def _place(rule: str, problem: Problem) -> str:
+    """Never a line, which every edit above it would move. The share is the catalog's, whichever tool is largest."""
+    return "*" if rule == "over-share" else f"{problem.entry.tool.id} {show_pointer(problem.pointer)}"

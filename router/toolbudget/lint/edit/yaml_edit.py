@@ -1,0 +1,171 @@
+"""Edit YAML text by the positions of its nodes, so that every comment and all untouched lines stay."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, cast
+
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from toolbudget.lint.size import compact
+from toolbudget.sources.document import Document
+from toolbudget.sources.yaml_text import YamlText
+
+Edit = tuple[int, int, str]
+
+_PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z_$](?:[^:#]|:(?=\S)|(?<! )#)*(?<! )")
+_GONE = "\0"  # marks where text was deleted, until its line is cleaned up; YAML cannot hold this character
+
+
+def rewrite_yaml(document: Document, values: list[Any]) -> str:
+    parsed = cast(YamlText, document.parsed)
+    editor = _Editor(document.text, parsed)
+    roots = list(zip(parsed.nodes, parsed.values, values, strict=True))
+    for root in roots:
+        editor.survey(*root)
+    parts, at = [], 0
+    for start, end, text in sorted(edit for root in roots for edit in editor.edits(*root)):
+        parts += [document.text[at:start], text]
+        at = max(at, end)
+    text = "".join([*parts, document.text[at:]])
+    text = re.sub(rf"(?m)^[ \t]*{_GONE}[ \t{_GONE}]*(?:\r?\n|\Z)", "", text)
+    return re.sub(rf"(?<=- ){_GONE}[ \t]*\r?\n[ \t]*(?![ \t#])|{_GONE}(?:[ \t]*(?=#))?", "", text)
+
+
+class _Editor:
+    def __init__(self, text: str, parsed: YamlText) -> None:
+        self._text, self._parsed = text, parsed
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._wishes: dict[int, set[str]] = defaultdict(set)
+        self._done: set[int] = set()
+
+    def survey(self, node: Node, old: Any, new: Any) -> None:
+        """Note what each use of a node wants it to become: a node that aliases share is only edited if all agree."""
+        self._wishes[id(node)].add(compact(new) if node.anchor else "")
+        for key, (_, child) in self._parsed.members(node).items():
+            if type(new) is type(old) and key in _members(new):
+                self.survey(child, old[key], new[key])
+        for key, source in node.value if isinstance(node, MappingNode) else ():
+            if key.value == "<<":  # merged members are not this mapping's to edit
+                for merged in _descendants(source):
+                    self._wishes[id(merged)] |= {"merged", "frozen"}
+
+    def edits(self, node: Node, old: Any, new: Any) -> Iterator[Edit]:
+        """The edits inside a mapping or sequence."""
+        if len(self._wishes[id(node)]) > 1 or id(node) in self._done or compact(old) == compact(new):
+            return
+        self._done.add(id(node))
+        is_mapping = isinstance(node, MappingNode)
+        own = {key.value: (key, value) for key, value in node.value} if is_mapping else self._parsed.members(node)
+        was, now = _members(old), _members(new)
+        renamed = {
+            a: b for a, b in zip(was, now, strict=False) if a not in now and b not in was and len(was) == len(now)
+        }
+        gone = [key for key in own if key in was and key not in now and key not in renamed]
+        gone = [key for key in gone if "<<" not in own and not _has_anchor(own[key][1])]
+        for key, (head, value) in own.items():
+            if key in renamed:
+                yield head.start_mark.index, head.end_mark.index, self._inline(renamed[key], is_flow=True)
+            if key in was and renamed.get(key, key) in now:
+                yield from self._change(node, head, value, was[key], now[renamed.get(key, key)])
+        added = [key for key in now if key not in was and key not in renamed.values()]
+        texts = [f"{self._inline(key, is_flow=True)}: " * is_mapping + _flow(now[key]) for key in added]
+        yield from self._resize(node, [own[key] for key in own], {id(own[key][0]) for key in gone}, texts)
+
+    def _change(self, parent: Node, head: Node, value: Node, old: Any, new: Any) -> Iterator[Edit]:
+        if type(old) is type(new) and isinstance(old, dict | list) and old:
+            yield from self.edits(value, old, new)
+        elif compact(old) == compact(new) or _has_anchor(value) or len(self._wishes[id(value)]) > 1:
+            return
+        elif isinstance(old, str) and isinstance(new, str) and old:
+            yield value.start_mark.index, self._end(head, value), self._string(parent, value, new)
+        else:
+            start, end = head.start_mark.index if head is value else head.end_mark.index, self._end(head, value)
+            yield start, end, ": " * (head is not value) + _flow(new) + self._comments(head, value, start, end)
+
+    def _resize(self, node: Node, members: list[tuple[Node, Node]], gone: set[int], added: list[str]) -> Iterator[Edit]:
+        is_list = isinstance(node, SequenceNode)
+        kept = [member for member in members if id(member[0]) not in gone]
+        for head, value in (member for member in members if id(member[0]) in gone):
+            start, end = head.start_mark.index, self._end(head, value)
+            if is_list and not node.flow_style:
+                start = self._text.rindex("-", 0, start)
+            stays = self._comments(head, value, start, end)
+            if node.flow_style and (comma := re.compile(r"\s*, *").match(self._text, end)):
+                end = comma.end()
+            is_emptied = not (kept or added or node.flow_style) and head is members[0][0]
+            yield start, end, ("  []" if is_list else "{}") * is_emptied + _GONE + stays
+        if node.flow_style and kept and kept[-1] is not members[-1] and not _has_anchor(kept[-1][1]):
+            end = self._end(*kept[-1])
+            yield from [(end, end + 2, "")] if self._text.startswith(", ", end) else []
+        if added and node.flow_style:
+            at = members[0][0].start_mark.index
+            yield at, at, ", ".join(added) + ", " * bool(kept)
+        elif added and not _has_anchor(members[-1][1]):
+            at = re.compile(r"[^\r\n]*").match(self._text, self._end(*members[-1])).end()  # type: ignore[union-attr]
+            column = members[0][0].start_mark.column - 2 * is_list
+            yield at, at, "".join(f"{self._newline}{' ' * column}{'- ' * is_list}{text}" for text in added)
+
+    def _end(self, head: Node, value: Node) -> int:
+        """Where a member's own text ends. The parser's marks run on over blank lines and comments."""
+        if isinstance(value, ScalarNode) and not (value.value or value.style):  # `key:` with no value
+            return self._text.index(":", head.end_mark.index) + 1 if head is not value else int(value.start_mark.index)
+        if isinstance(value, ScalarNode) or value.flow_style:
+            start = int(value.start_mark.index)
+            return start + len(self._text[start : value.end_mark.index].rstrip())
+        last = value.value[-1]
+        return self._end(*last) if isinstance(value, MappingNode) else self._end(last, last)
+
+    def _comments(self, head: Node, value: Node, start: int, end: int) -> str:
+        """The comments in a stretch that is going, each on a line of its own."""
+        between = []
+        for scalar in (node for node in (head, *_descendants(value)) if isinstance(node, ScalarNode) and node.value):
+            is_block = scalar.style in ("|", ">")
+            stop = self._text.find("\n", scalar.start_mark.index) if is_block else scalar.start_mark.index
+            between.append(self._text[start:stop])
+            start = max(start, scalar.end_mark.index)
+        found = re.findall(r"#[^\r\n]*", "\n".join([*between, self._text[start:end]]))
+        margin = self._newline + " " * head.start_mark.column
+        return "".join(margin + comment for comment in found)
+
+    def _string(self, parent: Node, node: Node, text: str) -> str:
+        lines = text.split("\n")
+        is_block = node.style in ("|", ">")  # type: ignore[attr-defined]
+        if not (is_block and text and "".join(lines).isprintable() and text == text.strip()):
+            note = self._header_comment(node) if is_block else ""
+            return self._inline(text, bool(parent.flow_style), node.style) + note  # type: ignore[attr-defined]
+        body = re.compile(r"\n( +)\S").search(self._text, node.start_mark.index, node.end_mark.index)
+        margin = body[1] if body else " " * (node.start_mark.column + 2)
+        return f"|-{self._header_comment(node)}" + "".join(self._newline + (line and margin + line) for line in lines)
+
+    def _header_comment(self, node: Node) -> str:
+        comment = re.compile(r"[^#\n]*?( +#[^\r\n]*)").match(self._text, node.start_mark.index)
+        return comment[1] if comment else ""
+
+    def _inline(self, text: str, is_flow: bool, style: str | None = None) -> str:
+        if text.isprintable() and style == "'":
+            return "'{}'".format(text.replace("'", "''"))
+        is_plain = style != '"' and text.isprintable() and _PLAIN.fullmatch(text)
+        return text if is_plain and not (is_flow and re.search(r"[,\[\]{}:?]", text)) else _flow(text)
+
+
+def _flow(value: Any) -> str:
+    """JSON is YAML, once the characters that YAML forbids are escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+
+
+def _members(value: Any) -> dict[Any, Any]:
+    return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, list) else {}
+
+
+def _descendants(node: Node) -> Iterator[Node]:
+    yield node
+    for item in () if isinstance(node, ScalarNode) else node.value:
+        for child in item if isinstance(item, tuple) else (item,):
+            yield from _descendants(child)
+
+
+def _has_anchor(node: Node) -> bool:
+    return any(one.anchor for one in _descendants(node))

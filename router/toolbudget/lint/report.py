@@ -1,0 +1,65 @@
+"""The result of a lint. Its JSON form is published as schemas/lint-report.schema.json."""
+
+from dataclasses import asdict, dataclass
+
+from toolbudget.lint.baseline import Comparison
+from toolbudget.lint.breakdown import Breakdown
+from toolbudget.lint.rule import Severity
+from toolbudget.lint.worst_turn import WorstTurn
+from toolbudget.tool import Json
+
+REPORT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Place:
+    """One spot in one tool."""
+
+    tool: str
+    path: str
+    """A JSON Pointer without its first slash, into {name, description, schema}."""
+    file: str | None
+    line: int | None
+    message: str
+    tokens_saved: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One error, or all of one rule's warnings or advice for one file. Its own place is the first of `places`."""
+
+    rule: str
+    severity: Severity
+    message: str
+    tool: str
+    file: str | None
+    line: int | None
+    tokens_saved: int
+    """About what the fix would save."""
+    places: list[Place]
+
+
+@dataclass(frozen=True)
+class Summary:
+    tools: int
+    tokens: int
+    max_tool_tokens: int
+    errors: int
+    warnings: int
+    advice: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `toolbudget lint --format json` prints and `POST /v1/lint` answers."""
+
+    version: int
+    passed: bool
+    summary: Summary
+    findings: list[Finding]
+    worst_turn: WorstTurn
+    tokens: Breakdown
+    baseline: Comparison | None
+
+    def to_json(self) -> Json:
+        return asdict(self)

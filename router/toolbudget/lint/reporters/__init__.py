@@ -1,0 +1,20 @@
+"""A report as text, JSON, SARIF, GitHub annotations or Markdown. Tool text is untrusted in all of them."""
+
+import json
+from collections.abc import Callable
+
+from toolbudget.lint.report import Report
+from toolbudget.lint.reporters.github import as_annotations
+from toolbudget.lint.reporters.markdown import as_markdown
+from toolbudget.lint.reporters.sarif import as_sarif_text
+from toolbudget.lint.reporters.text import as_text
+
+__all__ = ["REPORTERS", "as_markdown", "as_sarif_text", "as_text"]
+
+REPORTERS: dict[str, Callable[[Report], str]] = {
+    "text": as_text,
+    "json": lambda report: json.dumps(report.to_json(), indent=2),
+    "sarif": as_sarif_text,
+    "github": as_annotations,
+    "markdown": as_markdown,
+}

@@ -1,0 +1,65 @@
+"""SARIF 2.1.0, for code scanning."""
+
+import json
+from pathlib import Path
+from urllib.parse import quote
+
+from toolbudget.lint.report import Finding, Place, Report
+from toolbudget.lint.reporters.common import describe, repository_path
+from toolbudget.lint.rules import RULES
+from toolbudget.tool import Json
+
+_LEVELS = {"error": "error", "warning": "warning", "advice": "note"}
+_MAX_RELATED = 99  # GitHub shows a result's first 100 locations
+
+
+def as_sarif_text(report: Report) -> str:
+    from importlib.metadata import version  # slow to import
+
+    rules = [
+        {
+            "id": rule.id,
+            "shortDescription": {"text": rule.summary},
+            "help": {"text": rule.fix},
+            "defaultConfiguration": {"level": _LEVELS[rule.severity]},
+        }
+        for rule in RULES.values()
+    ]
+    driver = {"name": "toolbudget", "version": version("toolbudget"), "rules": rules}
+    log = {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": {"driver": driver}, "results": [_result(finding) for finding in report.findings]}],
+    }
+    return json.dumps(log, indent=2)
+
+
+def _result(finding: Finding) -> Json:
+    first, *others = finding.places
+    related = [
+        {"id": at, **_location(place), "message": _message(describe(place))}
+        for at, place in enumerate(others[:_MAX_RELATED], 1)
+    ]
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": list(RULES).index(finding.rule),
+        "level": _LEVELS[finding.severity],
+        "message": _message(finding.message),
+        "locations": [_location(first)],
+        **({"relatedLocations": related} if related else {}),
+        "properties": {"tokensSaved": finding.tokens_saved},
+    }
+
+
+def _message(text: str) -> Json:
+    """In SARIF, square brackets make a link."""
+    return {"text": text.replace("[", "\\[").replace("]", "\\]")}
+
+
+def _location(place: Place) -> Json:
+    location: Json = {"logicalLocations": [{"name": place.tool, "fullyQualifiedName": f"{place.tool}#/{place.path}"}]}
+    if place.file:
+        path = repository_path(place.file)
+        uri = Path(path).as_uri() if Path(path).is_absolute() else quote(path, errors="surrogateescape")
+        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}
+    return location

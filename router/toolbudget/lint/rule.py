@@ -1,0 +1,124 @@
+"""What a rule is, what it is given and what it finds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from toolbudget.lint.settings import Settings
+from toolbudget.lint.size import tool_tokens
+from toolbudget.lint.trim import Trimmed, trim_with_report
+from toolbudget.lint.trim.removal import SCHEMA, Removal
+from toolbudget.lint.worst_turn import WorstTurn, worst_turn
+from toolbudget.tool import Json, Pointer, Tool
+from toolbudget.walk import walk
+
+Severity = Literal["error", "warning", "advice"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
+_TYPE_NAMES = frozenset({"string", "object", "array", "number", "integer", "boolean", "null"})
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A tool, with what several rules need to know of it worked out once."""
+
+    tool: Tool
+
+    @cached_property
+    def tokens(self) -> int:
+        return tool_tokens(self.tool)
+
+    @cached_property
+    def nodes(self) -> list[tuple[Pointer, Json]]:
+        """Every subschema, by its pointer in the tool."""
+        return [((*SCHEMA, *pointer), node) for pointer, node in walk(self.tool.schema)]
+
+    @cached_property
+    def descriptions(self) -> list[tuple[Pointer, str]]:
+        inner = ((at, node.get("description")) for at, node in self.nodes)
+        return [
+            (("description",), self.tool.description),
+            *(((*at, "description"), text) for at, text in inner if isinstance(text, str)),
+        ]
+
+    @cached_property
+    def texts(self) -> list[tuple[Pointer, str]]:
+        """All text that a model or a user may be shown, keys included."""
+        tool = self.tool
+        shown = {key: tool.extras[key] for key in ("title", "annotations", "input_examples") if key in tool.extras}
+        pending: list[tuple[Pointer, Any]] = [
+            ((), {"name": tool.name, "description": tool.description, "schema": tool.schema, **shown})
+        ]
+        texts = []
+        for pointer, value in pending:
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                if isinstance(key, str) and not (key.isascii() and key.isidentifier()):
+                    texts.append(((*pointer, key), key))
+                if isinstance(item, dict | list):
+                    pending.append(((*pointer, key), item))
+                elif isinstance(item, str) and item not in _TYPE_NAMES:
+                    texts.append(((*pointer, key), item))
+        return texts
+
+    @cached_property
+    def concise(self) -> Trimmed:
+        return trim_with_report(self.tool, "concise")
+
+    def removals(self, *kinds: str) -> list[Removal]:
+        return [removal for removal in self.concise.removals if removal.kind in kinds]
+
+
+@dataclass(frozen=True)
+class Problem:
+    entry: Entry
+    pointer: Pointer
+    message: str
+    tokens: int = 0
+    """About what a fix would save."""
+    severity: Severity | None = None
+    """Where it is not the rule's own."""
+    measure: int = 0
+    """A size that may not grow past a baseline's."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    entries: list[Entry]
+    settings: Settings
+
+    @cached_property
+    def by_server(self) -> dict[str | None, list[Entry]]:
+        servers = defaultdict(list)
+        for entry in self.entries:
+            servers[entry.tool.server].append(entry)
+        return servers
+
+    @cached_property
+    def worst_turn(self) -> WorstTurn:
+        sizes = [(one.tool, one.tokens) for one in self.entries if not self.settings.ignores("over-share", one.tool)]
+        return worst_turn(sizes, self.settings.model, self.settings.window)
+
+
+Check = Callable[[Catalog], Iterable[Problem]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    severity: Severity
+    summary: str
+    fix: str
+    check: Check
+
+
+def each_tool(check: Callable[[Entry], Iterable[Problem]]) -> Check:
+    def check_all(catalog: Catalog) -> Iterator[Problem]:
+        for entry in catalog.entries:
+            yield from check(entry)
+
+    return check_all
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,27 @@
+from collections.abc import Iterator
+
+from toolbudget.lint.prose.cues import states_firm_rule
+from toolbudget.lint.prose.outline import outline
+from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.size import json_tokens
+
+_CUT = 2048
+
+
+def check(entry: Entry) -> Iterator[Problem]:
+    text = entry.tool.description
+    if len(text) > _CUT:
+        lost = [one.text for one in outline(text) if one.end > _CUT and states_firm_rule(one.text)]
+        message = f"the description has {len(text):,} characters, past the {_CUT:,} at which some clients cut it"
+        if lost:
+            message += f"; beyond the cut: {plural(len(lost), 'rule')}, such as {lost[0]!r:.120}"
+        yield Problem(entry, ("description",), message, json_tokens(text) - json_tokens(entry.concise.tool.description))
+
+
+RULE = Rule(
+    "description-cut",
+    "warning",
+    "A description is so long that a client may cut off its end",
+    "Run `toolbudget trim`, and put the rules first.",
+    each_tool(check),
+)

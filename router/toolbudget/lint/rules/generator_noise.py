@@ -1,0 +1,27 @@
+from collections import Counter
+from collections.abc import Iterator
+
+from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+
+_KINDS = {
+    "title": "removable title",
+    "dialect": "needless $schema",
+    "no-effect": "idle keyword",
+    "white-space": "padded description",
+}
+
+
+def check(entry: Entry) -> Iterator[Problem]:
+    if noise := entry.removals(*_KINDS):
+        counts = Counter(_KINDS[removal.kind] for removal in noise)
+        message = ", ".join(plural(count, kind) for kind, count in counts.items())
+        yield Problem(entry, noise[0].pointer, message, sum(removal.tokens for removal in noise))
+
+
+RULE = Rule(
+    "generator-noise",
+    "advice",
+    "A schema generator left keywords and white space that say nothing",
+    "Run `toolbudget lint --fix`.",
+    each_tool(check),
+)

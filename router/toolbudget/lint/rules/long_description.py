@@ -1,0 +1,20 @@
+from collections.abc import Iterator
+
+from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+
+
+def check(entry: Entry) -> Iterator[Problem]:
+    if spare := entry.removals("sentence", "example", "heading"):
+        message = (
+            f"{plural(len(spare), 'sentence')} could go, such as {max(spare, key=lambda one: len(one.text)).text!r:.80}"
+        )
+        yield Problem(entry, spare[0].pointer, message, sum(removal.tokens for removal in spare))
+
+
+RULE = Rule(
+    "long-description",
+    "advice",
+    "Text runs past two sentences and an example without stating a rule",
+    "Run `toolbudget trim`.",
+    each_tool(check),
+)

@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+
+from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+
+_LIMIT = 64
+
+
+def check(entry: Entry) -> Iterator[Problem]:
+    tool = entry.tool
+    prefixed = f"mcp__{tool.server}__{tool.name}"
+    if tool.format == "mcp" and tool.server and len(tool.name) <= _LIMIT < len(prefixed):
+        yield Problem(entry, ("name",), f"{prefixed} has {len(prefixed)} characters, over {_LIMIT}")
+
+
+RULE = Rule(
+    "long-name",
+    "warning",
+    "A name passes 64 characters once a client puts mcp__SERVER__ before it",
+    "Shorten the name of the tool or of the server. Give the server's real name with --server.",
+    each_tool(check),
+)

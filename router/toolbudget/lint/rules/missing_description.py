@@ -1,0 +1,17 @@
+from collections.abc import Iterator
+
+from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+
+
+def check(entry: Entry) -> Iterator[Problem]:
+    if not entry.tool.description.strip():
+        yield Problem(entry, ("description",), "has no description")
+
+
+RULE = Rule(
+    "missing-description",
+    "warning",
+    "A tool has no description",
+    "Say in one sentence what it does; models and routers choose by that.",
+    each_tool(check),
+)

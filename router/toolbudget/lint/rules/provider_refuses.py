@@ -1,0 +1,77 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from toolbudget.formats.base import Format, Repair, is_strict
+from toolbudget.formats.gemini import PARAMETERS_KEYWORDS
+from toolbudget.formats.names import is_valid_name
+from toolbudget.formats.providers import get_format
+from toolbudget.formats.write import prepare
+from toolbudget.lint.places import entry_of, in_entry, value_at
+from toolbudget.lint.rule import Catalog, Entry, Problem, Rule, Severity
+from toolbudget.lint.trim.removal import SCHEMA
+from toolbudget.walk import walk
+
+# With no target, the two providers that most tools end up at.
+_USUAL = replace(get_format("openai"), name="", parameter_names=get_format("anthropic").parameter_names)
+_USUAL_REFUSERS = {"array-items": "OpenAI", "unicode-pattern": "OpenAI", "parameter-name": "Anthropic"}
+_OWN_RULE = ("malformed", "unresolved-ref")  # errors for every provider, under invalid-schema and unresolved-ref
+_CAUSES = {
+    "array-items": "an array without items",
+    "unicode-pattern": r"a pattern with \p{...}",
+    "root-union": "{keyword} at the root of a schema",
+    "root-type": 'a root without "type": "object"',
+    "root-properties": "a root without properties",
+    "old-draft": "this form of {keyword}, from an older draft",
+    "type-list": "a list of types",
+    "parameter-name": "the parameter name {keyword}, which does not match ^{names}$",
+    "undeclared-required": "a required property that is not declared",
+}
+
+
+def check(catalog: Catalog) -> Iterator[Problem]:
+    target = catalog.settings.target
+    shape = get_format(target) if target else _USUAL
+    severity: Severity = "error" if target else "warning"
+    for entry in catalog.entries:
+        tool = entry.tool
+        if not is_valid_name(tool.name, shape.tool_names):
+            message = (
+                f"{target or 'OpenAI'} refuses the name, which does not match ^{shape.tool_names.pattern.pattern}$"
+            )
+            yield Problem(entry, ("name",), message, severity=severity)
+        own_shape = shape if target or not is_strict(tool) else get_format(tool.format)
+        for repair in prepare(tool, own_shape).repairs:
+            if repair.kind not in _OWN_RULE and (target or repair.kind not in ("root-type", "root-properties")):
+                yield Problem(entry, (*SCHEMA, *repair.pointer), _explain(repair, own_shape), severity=severity)
+        if target == tool.format == "gemini":
+            yield from _outside_dialect(entry)
+    if target and shape.max_tools and len(catalog.entries) > shape.max_tools:
+        message = f"{target} refuses a request with over {shape.max_tools} tools, so these must be routed"
+        yield Problem(catalog.entries[shape.max_tools], (), message, severity="warning")
+
+
+def _explain(repair: Repair, shape: Format) -> str:
+    who = shape.name or _USUAL_REFUSERS.get(repair.kind)
+    names = shape.parameter_names.pattern.pattern if shape.parameter_names else ""
+    cause = _CAUSES.get(repair.kind, "this").replace("{names}", names)
+    cause = cause.replace("{keyword}", str(repair.pointer[-1]) if repair.pointer else "")
+    return f"{f'{who} refuses' if who else 'OpenAI and Anthropic refuse'} {cause} (repair: {repair.message:.200})"
+
+
+def _outside_dialect(entry: Entry) -> Iterator[Problem]:
+    """Gemini's `parameters` takes a subset of OpenAPI, unlike its `parametersJsonSchema`."""
+    written = entry_of(entry.tool)
+    if written and (at := in_entry(written, entry.tool, SCHEMA)) == ("parameters",):
+        for pointer, node in walk(value_at(written, at)):
+            for keyword in (key for key in node if key.replace("_", "").lower() not in PARAMETERS_KEYWORDS):
+                message = f"gemini refuses {keyword} under parameters; use parametersJsonSchema"
+                yield Problem(entry, (*SCHEMA, *pointer, keyword), message, severity="error")
+
+
+RULE = Rule(
+    "provider-refuses",
+    "warning",
+    "A provider would refuse the whole request over this tool",
+    "Change the schema, or let `toolbudget trim --target PROVIDER` repair it. With --target these are errors.",
+    check,
+)

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from toolbudget.lint.rule import Catalog, Entry, Problem, Rule
+from toolbudget.lint.words import stem, stems
+
+_EMPTY = stems("a an the this tool of for and all specific given specified please you your that it is its")
+_FETCHES = stems("get fetch retrieve return read obtain show")
+_LOOKS = stems("search find query lookup")
+
+
+def _meaning(text: str) -> frozenset[str]:
+    words = stems(text) - _EMPTY
+    return frozenset("get" if word in _FETCHES else stem("search") if word in _LOOKS else word for word in words)
+
+
+def check(catalog: Catalog) -> Iterator[Problem]:
+    for entries in catalog.by_server.values():
+        first: dict[tuple[str, frozenset[str]], Entry] = {}
+        for entry in entries:
+            tool = entry.tool
+            # With no description, a router has only the name to go by.
+            key = (
+                ("description", _meaning(tool.description))
+                if tool.description.strip()
+                else ("name", _meaning(tool.name))
+            )
+            other = first.setdefault(key, entry).tool
+            if other.name != tool.name:
+                yield Problem(entry, (key[0],), f"its {key[0]} says the same as that of {other.name}")
+
+
+RULE = Rule(
+    "similar-tools",
+    "warning",
+    "A router cannot tell two tools of one server apart",
+    "Say in each description what sets the tool apart, or keep only one.",
+    check,
+)

@@ -1,0 +1,32 @@
+from collections.abc import Iterator
+
+from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.walk import resolve_ref
+
+
+def check(entry: Entry) -> Iterator[Problem]:
+    schema = entry.tool.schema
+    resolves: dict[str, bool] = {}
+    for pointer, node in entry.nodes:
+        if not isinstance(ref := node.get("$ref"), str):
+            continue
+        if ref not in resolves:
+            # Under an `$id`, a pointer starts from that subschema.
+            roots = (
+                [schema, *(one for _, one in entry.nodes if "$id" in one)] if resolve_ref(schema, ref) is None else []
+            )
+            resolves[ref] = not roots or any(resolve_ref(root, ref) is not None for root in roots[1:])
+        if not resolves[ref]:
+            where = (
+                "is not in the schema" if ref.startswith("#") else "is outside the schema, where no model can see it"
+            )
+            yield Problem(entry, (*pointer, "$ref"), f"cannot resolve {ref:.200}: it {where}")
+
+
+RULE = Rule(
+    "unresolved-ref",
+    "error",
+    "A $ref points at nothing inside the tool",
+    "Copy the definition into the tool's own $defs.",
+    each_tool(check),
+)

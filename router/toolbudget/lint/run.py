@@ -1,0 +1,88 @@
+"""Run the rules over a catalog, and group what they find."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from toolbudget.errors import InputError
+from toolbudget.lint.baseline import Baseline, Found
+from toolbudget.lint.breakdown import break_down
+from toolbudget.lint.places import locate, show_pointer
+from toolbudget.lint.report import REPORT_VERSION, Finding, Place, Report, Summary
+from toolbudget.lint.rule import SEVERITIES, Catalog, Entry, Problem, Severity, plural
+from toolbudget.lint.rules import RULES
+from toolbudget.lint.settings import Settings, suggestion
+from toolbudget.tool import Tool
+
+
+def lint(tools: Iterable[Tool], settings: Settings | None = None, baseline: Baseline | None = None) -> Report:
+    """Nothing is read, run or contacted: `settings.paths` and `settings.baseline` are for the caller to load."""
+    catalog = _catalog(tools, settings)
+    found = list(_problems(catalog))
+    shown = list(baseline.new_or_grown(found)) if baseline else found
+    findings = sorted(_grouped(shown), key=lambda finding: SEVERITIES.index(finding.severity))
+    tokens = break_down(catalog)
+    counts = [sum(finding.severity == severity for finding in findings) for severity in SEVERITIES]
+    return Report(
+        version=REPORT_VERSION,
+        passed=not counts[0],
+        summary=Summary(len(catalog.entries), tokens.total.tokens, catalog.settings.max_tool_tokens, *counts),
+        findings=findings,
+        worst_turn=catalog.worst_turn,
+        tokens=tokens,
+        baseline=baseline.compare(catalog, len(found) - len(shown)) if baseline else None,
+    )
+
+
+def make_baseline(tools: Iterable[Tool], settings: Settings | None = None) -> Baseline:
+    catalog = _catalog(tools, settings)
+    return Baseline.of(catalog, _problems(catalog))
+
+
+def _catalog(tools: Iterable[Tool], settings: Settings | None) -> Catalog:
+    settings = settings or Settings()
+    per_tool = (rule for rules in settings.per_tool_ignores.values() for rule in rules if rule != "*")
+    for rule in (*settings.ignore, *settings.fail_on, *per_tool):
+        if rule not in RULES:
+            raise InputError(f"unknown rule {rule!r:.60}{suggestion(rule, list(RULES))}")
+    return Catalog([Entry(tool) for tool in tools], settings)
+
+
+def _problems(catalog: Catalog) -> Iterator[Found]:
+    settings = catalog.settings
+    errors = set()
+    for rule in RULES.values():
+        for problem in () if rule.id in settings.ignore else rule.check(catalog):
+            is_said = rule.id == "provider-refuses" and (problem.entry, problem.pointer) in errors
+            if not is_said and not settings.ignores(rule.id, problem.entry.tool):
+                yield (
+                    rule.id,
+                    replace(
+                        problem, severity="error" if rule.id in settings.fail_on else problem.severity or rule.severity
+                    ),
+                )
+                if rule.id == "invalid-schema":  # every provider refuses that, which need not be said again
+                    errors |= {(problem.entry, problem.pointer), (problem.entry, (*problem.pointer, "type"))}
+
+
+def _grouped(found: list[Found]) -> Iterator[Finding]:
+    groups: dict[tuple[str, Severity, object], list[Place]] = defaultdict(list)
+    for at, (rule, problem) in enumerate(found):
+        place = _place(problem)
+        severity = problem.severity or "error"
+        groups[rule, severity, at if severity == "error" else place.file or problem.entry.tool.server].append(place)
+    for (rule, severity, _), places in groups.items():
+        places.sort(key=lambda place: -place.tokens_saved)
+        first = places[0]
+        message = f"{first.tool}: {first.message}"
+        if places[1:]:
+            message = f"{RULES[rule].summary} ({plural(len(places), 'place')}). {message}"
+        saved = sum(place.tokens_saved for place in places)
+        yield Finding(rule, severity, message, first.tool, first.file, first.line, saved, places)
+
+
+def _place(problem: Problem) -> Place:
+    tool = problem.entry.tool
+    return Place(
+        tool.id, show_pointer(problem.pointer), *locate(tool, problem.pointer), problem.message, problem.tokens
+    )

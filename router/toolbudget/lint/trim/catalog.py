@@ -1,0 +1,157 @@
+"""Trim tools where they stand, in a file or a request, with a report of what went."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from toolbudget.errors import InputError
+from toolbudget.formats.base import Repair, is_strict
+from toolbudget.formats.names import name_tools
+from toolbudget.formats.providers import get_format
+from toolbudget.formats.write import prepare, write_entry
+from toolbudget.lint.edit import rewrite
+from toolbudget.lint.files import write_atomically
+from toolbudget.lint.places import in_entry, show_pointer, value_at
+from toolbudget.lint.size import compact, tool_tokens
+from toolbudget.lint.trim import trim_with_report
+from toolbudget.lint.trim.removal import SCHEMA, Removal
+from toolbudget.sources.document import Document, parse_document
+from toolbudget.sources.json_text import JsonText
+from toolbudget.sources.load import document_tools
+from toolbudget.sources.openapi import OperationSource, is_openapi
+from toolbudget.tool import Json, Tool
+from toolbudget.walk import copy_json
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a trim, and the repairs for a target, did to one tool."""
+
+    before: Tool
+    after: Tool
+    removals: tuple[Removal, ...]
+    repairs: tuple[Repair, ...] = ()
+
+    def to_json(self) -> Json:
+        return {
+            "id": self.before.id,
+            "tokens_before": tool_tokens(self.before),
+            "tokens_after": tool_tokens(self.after),
+            "removed": [
+                {"kind": one.kind, "path": show_pointer(one.pointer), "text": "" if one.rest else one.text}
+                for one in self.removals
+            ],
+            "repairs": [
+                {"kind": one.kind, "path": show_pointer(_repair_pointer(one)), "message": one.message}
+                for one in self.repairs
+            ],
+        }
+
+
+@dataclass(frozen=True)
+class TrimmedText:
+    text: str
+    changes: list[Change]
+    held_back: int = 0
+    """Removals that were not made, because YAML anchors share their text with something that needs it."""
+
+
+def report_changes(changes: Sequence[Change], level: str, target: str | None) -> Json:
+    rows = [change.to_json() for change in changes]
+    totals = {key: sum(row[key] for row in rows) for key in ("tokens_before", "tokens_after")}
+    return {
+        "level": level,
+        "target": target,
+        **totals,
+        "changes": [row for row in rows if row["removed"] or row["repairs"]],
+    }
+
+
+def _repair_pointer(repair: Repair) -> tuple[str | int, ...]:
+    return ("name",) if repair.kind == "tool-name" else (*SCHEMA, *repair.pointer)
+
+
+def trim_in_place(
+    values: Any, tools: Sequence[Tool], level: str, target: str | None = None
+) -> tuple[Any, list[Change]]:
+    """A copy of `values` in which `tools`, which were read from it, are trimmed. OpenAPI becomes an MCP tool list."""
+    shape = get_format(target) if target else None
+    names = name_tools(list({tool.id: tool for tool in tools}.values()), shape.tool_names) if shape else {}
+    is_built = any(tool.origin and isinstance(tool.origin.source, OperationSource) for tool in tools)
+    values, changes = None if is_built else copy_json(values), []
+    for tool in tools:
+        trimmed = trim_with_report(tool, level)
+        change = Change(tool, trimmed.tool, trimmed.removals)
+        if shape:
+            prepared = prepare(trimmed.tool, shape, names[tool.id])
+            renamed = [Repair("tool-name", (), f"renamed the tool to {names[tool.id]}")] * (names[tool.id] != tool.name)
+            change = replace(change, after=prepared.tool, repairs=(*renamed, *prepared.repairs))
+        if tool.origin and not is_built:
+            _put_back(value_at(values, tool.origin.pointer), change, level)
+        changes.append(change)
+    return {"tools": [write_entry(one.after, get_format("mcp")) for one in changes]} if is_built else values, changes
+
+
+def _put_back(entry: Json, change: Change, level: str) -> None:
+    before, after = change.before, change.after
+    definition = value_at(entry, in_entry(entry, before, ("name",))[:-1])
+    definition["name"] = after.name
+    if after.description != before.description:
+        definition["description"] = after.description
+    for place in (entry, definition) if is_strict(before) and not is_strict(after) else ():
+        place |= {"strict": False} if "strict" in place else {}
+    if compact(after.schema) == compact(before.schema):
+        return
+    *steps, key = in_entry(entry, before, SCHEMA)
+    holder, schema = value_at(entry, tuple(steps)), copy_json(after.schema)
+    if before.format == "gemini" and not change.repairs:  # stay in the dialect that the file is written in
+        schema = trim_with_report(replace(before, schema=holder[key]), level).tool.schema
+    elif before.format == "gemini" and key == "parameters":  # which cannot hold a repaired schema
+        del holder[key]
+        key = "parametersJsonSchema"
+    holder[key] = schema
+
+
+def trim_document(document: Document, level: str, target: str | None = None) -> TrimmedText:
+    tools = document_tools(document)
+    values, changes = trim_in_place(document.values, tools, level, target)
+    if not isinstance(values, list):
+        return TrimmedText(f"{json.dumps(values, indent=2)}\n", changes)
+    text = rewrite(document, values)
+    if isinstance(document.parsed, JsonText):
+        return TrimmedText(text, changes)
+    written = parse_document(text, document.name)
+    if json.dumps(written.values, sort_keys=True) == json.dumps(values, sort_keys=True):
+        return TrimmedText(text, changes)
+    made = list(_partly_made(changes, document_tools(written), level, document.name))
+    return TrimmedText(text, made, sum(len(one.removals) for one in changes) - sum(len(one.removals) for one in made))
+
+
+def _partly_made(changes: list[Change], written: list[Tool], level: str, name: str) -> Iterator[Change]:
+    """Check that what YAML anchors held back is only more of the same trim, and leave it out of the report."""
+    for change, tool in zip(changes, written, strict=True):
+        rest = trim_with_report(tool, level)
+        if (rest.tool.name, rest.tool.description, rest.tool.schema) != (
+            change.after.name,
+            change.after.description,
+            change.after.schema,
+        ):
+            raise InputError(f"{name}: {tool.name} shares text through YAML anchors, and cannot be edited on its own")
+        left = Counter(one.pointer for one in rest.removals)
+        yield replace(change, after=tool, removals=tuple(one for one in change.removals if not left[one.pointer]))
+
+
+def can_write(document: Document) -> bool:
+    """Whether its tools stand in it as they are, unlike those that are built from an OpenAPI document."""
+    return document.name != "<stdin>" and not any(map(is_openapi, document.values))
+
+
+def write_back(document: Document, text: str) -> None:
+    if text != document.text:
+        path = Path(document.name).expanduser()
+        with path.open("rb") as file:
+            encoding = json.detect_encoding(file.read(4))
+        write_atomically(path, text.encode(encoding))

@@ -1,0 +1,32 @@
+"""The most that a router could send in one turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+
+from toolbudget.tokens.counter import counter_for
+from toolbudget.tokens.models import model_info
+from toolbudget.tool import Tool
+
+_TOOLS_A_TURN = 5
+_SHARE = 0.08
+
+
+@dataclass(frozen=True)
+class WorstTurn:
+    """The five largest tools together, against the tools' share of a window."""
+
+    tools: list[str]
+    tokens: int
+    model: str | None
+    window: int
+    ceiling: int
+
+
+def worst_turn(sizes: Sequence[tuple[Tool, int]], model: str | None, window: int | None) -> WorstTurn:
+    """Counted as the model bills them, or with no model by `sizes`."""
+    window = model_info(model, window).window
+    costs = ((counter_for(model).tool(tool) if model else size, tool.id) for tool, size in sizes)
+    worst = nlargest(_TOOLS_A_TURN, costs)
+    tokens = sum(cost for cost, _ in worst) + (counter_for(model).overhead() if model and worst else 0)
+    return WorstTurn([name for _, name in worst], tokens, model, window, int(window * _SHARE + 1e-6))
