@@ -29,7 +29,7 @@ from toolbudget.tokens.renderings import RENDERINGS
 from toolbudget.tokens.text import COST_UNITS, DATA, encoding
 
 TEACHERS = ("claude-sonnet-4-5", "claude-opus-4-7")
-LANGUAGES = "de es fr it pt_BR nl pl cs tr id vi ru uk el ar fa he hi ta th ja ko zh_CN zh_TW".split()  # noqa: SIM905
+LANGUAGES = "de es fr it pt_BR nl pl cs tr id vi ru uk el ar fa he hi ta th ja ko zh_CN zh_TW".split()
 CHARACTERS_OF_A_KIND = 700_000
 DAMPING = 1.0
 
@@ -75,7 +75,8 @@ def sample_texts(catalogs: Path, held_out: bool) -> dict[str, list[str]]:
         "descriptions": _pieces("\n\n".join(tool.description for tool in tools)),
         "prose": _pieces("\n\n".join(dict.fromkeys(blocks))),
         "code": [piece for path in sources for piece in _pieces(path.read_text(encoding="utf-8"))],
-        "data": [_table(chance, [tool.name for tool in tools]) for _ in range(150)],
+        "data": [_table(chance, [tool.name for tool in tools]) for _ in range(240)],
+        "capitals": _pieces("\n".join(tool.description for tool in tools).upper())[::3],
         **{f"language {language}": _pieces(" ".join(_translations(language)))[:400][::16] for language in LANGUAGES},
     }
     samples: dict[str, list[str]] = {}
@@ -103,6 +104,8 @@ def _table(chance: random.Random, words: list[str]) -> str:
     ]
     columns = {chance.choice(words): chance.choice(makers) for _ in range(chance.randint(2, 6))}
     rows = [{name: make() for name, make in columns.items()} for _ in range(8)]
+    if separator := chance.choice(["", "", "", ",", " | ", " ", " = ", "\t"]):
+        return "\n".join(separator.join(map(str, row)) for row in (columns, *(row.values() for row in rows)))
     return json.dumps(rows, **chance.choice([{}, {"indent": 2}, {"separators": (",", ":")}]))
 
 

@@ -126,9 +126,8 @@ def stand_in_errors(model: str, texts: dict[str, list[str]]) -> tuple[float, flo
     everything = []
     for kind, some in texts.items():
         errors = [abs(pupil.raw_count(text) / teacher.raw_count(text) - 1) for text in some]
-        print(
-            f"{pupil.family} against ctok on {kind}: median {np.median(errors):.1%}, p90 {np.percentile(errors, 90):.1%}"
-        )
+        median, p90 = np.percentile(errors, [50, 90])
+        print(f"{pupil.family} against ctok on {kind}: median {median:.1%}, p90 {p90:.1%}")
         everything += errors
     return np.median(everything), np.percentile(everything, 90)
 

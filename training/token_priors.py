@@ -29,7 +29,8 @@ class Prior:
 
 _TURNS = {"request": 3.0, "message": 4.0, "system_message": 4.0, "tools": 10.0, "tool": 0.0, "call": 10.0}
 _OPENAI = _TURNS | {
-    **dict.fromkeys(("tools_with_system", "named_choice", "chosen_name", "only_tool_required", "keyword"), 0.0),
+    **dict.fromkeys(("tools_with_system", "named_choice", "chosen_name", "only_tool_required"), 0.0),
+    "keyword": 7.0,
     "result_name": 1.0,
     "parallel_call": 0.0,
     "parallel_turn": 0.0,

@@ -4,21 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from toolbudget.budget.log import append_usage as append_usage
     from toolbudget.budget.shares import Budget as Budget
     from toolbudget.budget.usage import usage_record as usage_record
     from toolbudget.catalog import Filter as Filter
     from toolbudget.errors import ToolbudgetError as ToolbudgetError
+    from toolbudget.fitting.fit import fit as fit
+    from toolbudget.llm import ChatModel as ChatModel
     from toolbudget.router import Router as Router
+    from toolbudget.router.rewriting import Rewriter as Rewriter
     from toolbudget.selection.result import Selection as Selection
     from toolbudget.sources.load import load_tools as load_tools
+    from toolbudget.tokens.models import describe_model as describe_model
     from toolbudget.tokens.request import count_request as count_request
     from toolbudget.tool import Tool as Tool
 
 # Imported on first use, so that linting and counting never wait for the router's dependencies.
 _HOMES = {
+    "append_usage": "budget.log",
+    "describe_model": "tokens.models",
+    "fit": "fitting.fit",
     "Budget": "budget.shares",
     "count_request": "tokens.request",
     "usage_record": "budget.usage",
+    "ChatModel": "llm",
+    "Rewriter": "router.rewriting",
     "Filter": "catalog",
     "Router": "router",
     "Selection": "selection.result",

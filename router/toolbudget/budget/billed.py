@@ -32,7 +32,7 @@ def read_billed(response: object) -> Billed:
     is_stream = isinstance(response, Iterable) and not isinstance(response, Mapping | str | bytes)
     usage: Json = {}
     facts: Json = {}
-    for event in map(plain, response if is_stream else [response]):  # type: ignore[arg-type]
+    for event in map(plain, response if is_stream else [response]):
         for holder in (event, *(value_at(event, key) for key in _WRAPPERS)):
             found = value_at(holder, "usage") or value_at(holder, "usageMetadata") or value_at(holder, "usage_metadata")
             if isinstance(found, dict):

@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from toolbudget.budget.billed import read_billed
 from toolbudget.budget.shares import Budget
-from toolbudget.errors import UnknownModelError
-from toolbudget.tokens.models import model_info, prices_of
+from toolbudget.tokens.models import known_window, prices_of
 from toolbudget.tokens.request import RequestCount, count_request
 from toolbudget.tool import Json
 
@@ -53,10 +52,7 @@ class UsageRecord(BaseModel):
 
     def window_under(self, budget: Budget) -> int | None:
         """The window that its shares are of: the budget's, else its own, else its model's if that is known."""
-        try:
-            return budget.window or self.window or model_info(self.model).window
-        except UnknownModelError:
-            return None
+        return budget.window or self.window or known_window(self.model)
 
     def usd(self) -> float | None:
         """What the call cost at list prices."""

@@ -135,9 +135,6 @@ class Request:
     def with_messages(self, messages: Sequence[Any]) -> "Request":
         return self._with(self.layout.messages, [self.as_message(message) for message in messages])
 
-    def with_output_limit(self, tokens: int) -> "Request":
-        return self._with(self.layout.output_limit, tokens)
-
     def with_tools(self, tools: Sequence[Json]) -> "Request":
         """Put `tools`, as `write_tools` gives them, in place of the function tools. Other entries stay as they are."""
         entries = self._list(self.layout.tools)
@@ -151,7 +148,10 @@ class Request:
                 kept.append(rest)
         if any("cachePoint" not in entry for entry in kept):
             return self._with(self.layout.tools, kept)
-        # Providers refuse an empty list, and settings for tools that are not there.
+        return self.without_tools()
+
+    def without_tools(self) -> "Request":
+        """Providers refuse an empty list, and settings for tools that are not there."""
         body = self.body
         for path in (*self.layout.tools, *self.layout.tool_choice, "parallel_tool_calls"):
             body = _put(body, path, None)
@@ -168,6 +168,24 @@ class Request:
     def as_message(self, message: Any) -> Any:
         """A lone string as the user's message that it stands for; anything else as it is."""
         return {"role": "user", self.content_key: [self.text_block(message)]} if isinstance(message, str) else message
+
+    def text_message(self, role: str, text: str) -> Json:
+        """A message from `user` or `assistant`."""
+        if self.format.name in ("gemini", "bedrock"):
+            role = "model" if (role, self.format.name) == ("assistant", "gemini") else role
+            return {"role": role, self.content_key: [self.text_block(text)]}
+        return {"role": role, "content": text}
+
+    def preceded(self, message: Any, text: str) -> list[Any]:
+        """The user's `message` with `text` before it: in the same message, where roles have to alternate."""
+        message = self.as_message(message)
+        if self.format.name.startswith("openai") or message.get("role", "user") != "user":
+            return [self.text_message("user", text), message]
+        content = message.get(self.content_key) or []
+        blocks = [self.text_block(content)] if isinstance(content, str) else content
+        return [
+            message | {self.content_key: [self.text_block(text), *(blocks if isinstance(blocks, list) else [blocks])]}
+        ]
 
     def _path(self, paths: tuple[str, ...]) -> str:
         taken = [path for path in paths if value_at(self.body, path) is not None]

@@ -1,5 +1,6 @@
 """The text inside blocks that are neither plain text, a call nor a result."""
 
+import re
 from typing import Any
 
 from toolbudget.formats.base import Part
@@ -9,6 +10,9 @@ from toolbudget.tokens.inlining import dumps
 UNBILLED = frozenset({"cachePoint", "tool_reference"})
 # What is billed for these is more than, or other than, the text that they show.
 REASONING = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoningContent", "thought"})
+_MEDIA = re.compile("image|audio|video|file|document|inline|screenshot", re.IGNORECASE)
+# About what the dearest providers bill for a large image, and for the definition of a built-in tool.
+USUAL_ALLOWANCE = 1600
 DOCUMENTS = frozenset({"document", "search_result", "searchResult"})
 
 
@@ -32,6 +36,13 @@ def inner_content(part: Part) -> list[Any] | None:
         case {"json": value} | {"executableCode": value} | {"codeExecutionResult": value}:
             return [dumps(value)]
     return None
+
+
+def allowance(part: Part, shown: list[Any] | None) -> int:
+    """Room to leave for what cannot be counted of `part`. Unless it is media, its size is some guide."""
+    if _MEDIA.search(part.name) and not part.name.endswith("_call"):
+        return USUAL_ALLOWANCE
+    return max(0, len(dumps(part.content)) - len(dumps(shown))) // 4
 
 
 def _listed(content: Any) -> list[Any]:

@@ -34,6 +34,8 @@ class Counter:
     weights: Features = field(default_factory=dict, hash=False, repr=False)
     tool_prompt: tuple[int, int] = (0, 0)
     """The provider's hidden prompt for tools: when the model may choose, and when it must call one."""
+    keeps_reasoning: bool = False
+    """Whether the reasoning of earlier turns is billed again."""
     error: float = 0.0
     """The median relative error on recorded bills that the weights were not fitted on."""
     error_p90: float = 0.0
@@ -65,8 +67,10 @@ class Counter:
         return RENDERINGS[self.rendering](tool)
 
     def tokens(self, tally: Tally) -> int:
-        weights = self.weights
-        return max(0, round(sum(weights.get(name, 0) * amount for name, amount in self.features(tally).items())))
+        return max(0, round(self.weigh(tally)))
+
+    def weigh(self, tally: Tally) -> float:
+        return sum(self.weights.get(name, 0) * amount for name, amount in self.features(tally).items())
 
     def features(self, tally: Tally) -> Features:
         features = dict(tally.things, text=sum(map(self.raw_count, tally.texts)))
@@ -110,6 +114,7 @@ def _counter_for(model: str | None, format: str | None, ctok: bool | None) -> Co
         described.get("vocabulary"),
         described.get("stand_in"),
         tool_prompt=tuple(rule.get("tool_prompt", (0, 0))),
+        keeps_reasoning=rule.get("keeps_reasoning", False),
         **fitted,
     )
     if rule.get("assumed") or (format and not model):

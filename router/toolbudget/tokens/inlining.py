@@ -39,7 +39,7 @@ class _Inliner:
             enclosing += (id(target),)
         copy = {key: _shallow(value) for key, value in node.items() if key not in DEFINITIONS}
         for (*holder, last), child in children(copy):
-            place = copy[str(holder[0])] if holder else copy
+            place: Any = copy[str(holder[0])] if holder else copy
             place[last] = self.expand(child, enclosing, depth + 1) if depth < _DEEPEST else {}
         return copy
 

@@ -62,7 +62,7 @@ def describe_model(
     """Add a model for this process, or correct one. It is counted, and by default sized and priced, `like` another."""
     _read_models_file()
     _described[name.lower()] = _description(like, window, prices)
-    for cached in (model_info, prices_of):
+    for cached in (model_info, known_window, prices_of):
         cached.cache_clear()
 
 
@@ -80,6 +80,14 @@ def model_info(model: str | None, window: int | None = None) -> ModelInfo:
         raise UnknownModelError(f"the context window of {model!r:.100} is not known; pass window= or --window")
     family, whole, most = _SPLIT_WINDOW
     return ModelInfo(model, own, "model", prices_of(model), most if family in name and own == whole else None)
+
+
+@lru_cache(maxsize=1024)
+def known_window(model: str | None) -> int | None:
+    try:
+        return model_info(model).window
+    except UnknownModelError:
+        return None
 
 
 @lru_cache(maxsize=1024)

@@ -10,8 +10,10 @@ from toolbudget.tool import Tool
 from toolbudget.walk import children, properties, walk
 
 _STRUCTURE = frozenset({"type", "description", "enum", "required", "properties", "additionalProperties", "$schema"})
+# OpenAI bills these keywords and formats, and passes over the others.
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _BOUNDS = frozenset(
-    {"format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+    {"pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minLength", "maxLength", "minItems", "maxItems"}
 )
 
@@ -25,7 +27,9 @@ def _whole(text: str) -> Tally:
 def _typescript(tool: Tool, *, comment_every_line: bool) -> Tally:
     schema = inlined(tool.schema)
     tally = _whole(typescript(tool, schema, comment_every_line))
-    tally.things["keyword"] = sum(len(node.keys() & _BOUNDS) for _, node in walk(schema))
+    for _, node in walk(schema):
+        tally.things["keyword"] += len(node.keys() & _BOUNDS) + (node.get("format") in _FORMATS)
+        tally.texts += [node["pattern"]] if isinstance(node.get("pattern"), str) else []
     return tally
 
 

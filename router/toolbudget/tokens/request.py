@@ -3,15 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
-from toolbudget.errors import LimitError
 from toolbudget.formats.request import Request, read_request
 from toolbudget.tokens.counter import Counter, counter_for
 from toolbudget.tokens.marks import Mark, Marks
 from toolbudget.tokens.sections import SECTIONS, Sections, Uncounted
 from toolbudget.tool import Json
-
-# About what the dearest providers bill for a large image. Each uncounted part adds this much to the high end.
-UNCOUNTED_ALLOWANCE = 1600
+from toolbudget.walk import check_nesting
 
 
 @dataclass(frozen=True)
@@ -64,21 +61,17 @@ def count_request(
     request = read_request(body, format)
     model = model or request.model
     marks = Marks(len(request.messages), retrieval, scratch)
-    count = count_with(counter_for(model, request.format.name), request, marks, model)
+    count = count_with(counter_for(model, request.format.name), request, model, marks)
     marks.check_all_found()
     return count
 
 
-def count_with(
-    counter: Counter, request: Request, marks: Marks | None = None, model: str | None = None
-) -> RequestCount:
+def count_with(counter: Counter, request: Request, model: str | None, marks: Marks | None = None) -> RequestCount:
+    found = Sections(request, counter, marks or Marks(0))
     per_tool: dict[str, int] = {}
-    try:
-        found = Sections(request, counter, marks or Marks(0))
-        for tool in found.tools:
-            per_tool[tool.name] = per_tool.get(tool.name, 0) + counter.tool(tool)
-    except RecursionError:
-        raise LimitError("the request is nested too deeply") from None
+    for tool in found.tools:
+        check_nesting(tool.schema, f"the schema of {tool.name!r:.80}")
+        per_tool[tool.name] = per_tool.get(tool.name, 0) + counter.tool(tool)
     tokens = {section: counter.tokens(found.tallies[section]) for section in SECTIONS}
     overhead = tokens["tools"]
     tokens["tools"] = overhead + sum(per_tool.values())
@@ -89,7 +82,7 @@ def count_with(
         per_tool=per_tool,
         tool_overhead=overhead,
         uncounted=tuple(found.uncounted),
-        high=counter.high(total) + UNCOUNTED_ALLOWANCE * len(found.uncounted),
+        high=counter.high(total) + sum(part.allowance for part in found.uncounted),
         output_limit=request.output_limit,
         model=model,
         format=request.format.name,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from toolbudget.errors import LimitError
 from toolbudget.formats.base import Part
 from toolbudget.formats.messages import Message, forced_names, read_messages, read_parts
 from toolbudget.formats.read import read_tools
@@ -19,11 +20,17 @@ from toolbudget.tool import Json, Tool
 SECTIONS = ("system", "tools", "retrieval", "history", "user_message", "scratch")
 _STORED = ("previous_response_id", "conversation", "prompt", "cachedContent", "cached_content", "mcp_servers")
 _OUTPUT_SCHEMAS = (
-    *("response_format.json_schema", "text.format.schema", "output_config.format.schema", "output_format.schema"),
-    *(f"{config}.{key}" for config in ("generationConfig",) for key in ("responseSchema", "responseJsonSchema")),
-    *(f"{config}.{key}" for config in ("generation_config", "config") for key in ("response_schema", "response_json_schema")),
+    "response_format.json_schema",
+    "text.format.schema",
+    "output_config.format.schema",
+    "output_format.schema",
     "outputConfig.textFormat",
-)  # fmt: skip
+    *(
+        f"{config}.{key}"
+        for config in ("generationConfig", "generation_config", "config")
+        for key in ("responseSchema", "responseJsonSchema", "response_schema", "response_json_schema")
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -32,21 +39,28 @@ class Uncounted:
 
     what: str
     where: str
+    allowance: int
+    """What it adds to the high end of the count."""
 
 
 class Sections:
     """The tallies of one request. `tallies["tools"]` holds what is paid once, and `tools` the tools themselves."""
 
-    def __init__(self, request: Request, counter: Counter, marks: Marks) -> None:
+    def __init__(self, request: Request, counter: Counter, marks: Marks, are_past: bool = False) -> None:
+        """`are_past` says that a later turn will follow these messages."""
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self.uncounted: list[Uncounted] = []
         self.tools: list[Tool] = list(request.tools)
         self._request, self._counter, self._marks = request, counter, marks
+        self._are_past = are_past
         self._called: dict[str, str] = {}
         self._referenced: set[str] = set()
-        self._add_messages(read_messages(request.messages))
-        self._add_other_tools()
-        self._add_settings()
+        try:
+            self._add_messages(read_messages(request.messages))
+            self._add_other_tools()
+            self._add_settings()
+        except RecursionError:
+            raise LimitError("the request is nested too deeply") from None
 
     def _add_messages(self, messages: Sequence[Message]) -> None:
         layout, section = self._request.layout, "tools" if self.tools else "user_message"
@@ -57,6 +71,8 @@ class Sections:
         for at, message in enumerate(messages):
             usual = "system" if message.role == "system" else "user_message" if at == latest else "history"
             section = self._marks.messages.get(at, usual)
+            if (self._are_past or at < (latest or 0)) and message.role == "assistant":
+                message = self._as_remembered(message)
             calls = self._add_message(message, section, f"{layout.messages[0]}[{at}]")
             # Calls made at once stand in one message or, on Responses, in a row of items.
             if calls and calls + calls_before > 1:
@@ -65,13 +81,20 @@ class Sections:
             calls_before = calls + calls_before if calls else 0
         self.tallies[section].things["request"] = 1
 
+    def _as_remembered(self, message: Message) -> Message:
+        """Most providers drop the reasoning of earlier turns, and do not bill it."""
+        kept = tuple(part for part in message.parts if part.kind != "other" or part.name not in blocks.REASONING)
+        return (
+            message if self._counter.keeps_reasoning or len(kept) == len(message.parts) else Message("assistant", kept)
+        )
+
     def _add_message(self, message: Message, section: str, where: str) -> int:
         calls, has_text = 0, False
         for part in message.parts:
             calls += part.kind == "call"
             has_text |= part.kind in ("text", "other")
             self._add_part(part, section, where)
-        if has_text or not message.parts:
+        if has_text:
             self.tallies[section].things["system_message" if message.role == "system" else "message"] += 1
         return calls
 
@@ -104,7 +127,7 @@ class Sections:
         if block.name == "tool_reference":
             self._referenced.add(str(block.content.get("tool_name")))
         if block.name in blocks.REASONING or (inner is None and block.name not in blocks.UNBILLED):
-            self.uncounted.append(Uncounted(block.name, where))
+            self.uncounted.append(Uncounted(block.name, where, blocks.allowance(block, inner)))
         own = (
             "scratch" if block.name in blocks.REASONING else "retrieval" if block.name in blocks.DOCUMENTS else section
         )
@@ -117,10 +140,11 @@ class Sections:
     def _add_other_tools(self) -> None:
         for entry in self._request.other_tools:
             kind = str(entry.get("type") or next(iter(entry)))
-            if kind not in blocks.UNBILLED and (shown := self._shown_tools(entry)) is not None:
-                self.tools += shown
-            elif kind not in blocks.UNBILLED:
-                self.uncounted.append(Uncounted(f"built-in tool {kind}", self._request.layout.tools[0]))
+            shown = [] if kind in blocks.UNBILLED else self._shown_tools(entry)
+            self.tools += shown or []
+            if shown is None:
+                where = self._request.layout.tools[0]
+                self.uncounted.append(Uncounted(f"built-in tool {kind}", where, blocks.USUAL_ALLOWANCE))
 
     def _shown_tools(self, entry: Json) -> list[Tool] | None:
         """What the model sees of an entry that is not routed, or None if only the provider knows."""
@@ -139,7 +163,7 @@ class Sections:
 
     def _add_settings(self) -> None:
         request = self._request
-        self.uncounted += [Uncounted("stored context", key) for key in _STORED if request.body.get(key)]
+        self.uncounted += [Uncounted("stored context", key, 0) for key in _STORED if request.body.get(key)]
         if schema := request.get(*_OUTPUT_SCHEMAS):
             self.tallies["system"].texts.append(dumps(schema, compact=True))
         if request.get("thinking.type", "additionalModelRequestFields.thinking.type") == "enabled":

@@ -1,0 +1,168 @@
+"""How close counts come to recorded bills, and how fast counting, fitting and reporting are.
+
+    python benchmarks/tokens.py accuracy RECORDS.jsonl [--litellm PYTHON]
+    python benchmarks/tokens.py speed
+    python benchmarks/tokens.py report [--records 1000000]
+
+`accuracy` scores the shipped weights, which were fitted on these records. For errors with each source repository
+left out, run training/fit_tokens.py --check. PYTHON is an interpreter that has litellm.
+"""
+
+import argparse
+import json
+import os
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from pydoc_data.topics import topics
+from statistics import median, quantiles
+
+from toolbudget import count_request, fit
+from toolbudget.formats.messages import read_messages, read_parts
+from toolbudget.formats.providers import FORMATS
+from toolbudget.formats.request import read_request
+from toolbudget.formats.write import write_entry
+from toolbudget.tokens.counter import counter_for
+from toolbudget.tokens.text import encoding
+
+LITELLM = """
+import json, sys, time
+start = time.process_time()
+from litellm import token_counter
+loading, requests = time.process_time() - start, json.load(sys.stdin)
+def count(request):
+    try:
+        return token_counter(**request)
+    except Exception:
+        return None
+list(map(count, requests))
+start = time.process_time()
+print(json.dumps([list(map(count, requests)), time.process_time() - start, loading]))
+"""
+
+
+def cpu_seconds(job: Callable[[], object], runs: int = 7) -> float:
+    times = []
+    for _ in range(runs):
+        start = time.process_time()
+        job()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def as_chat(record: dict) -> dict:
+    """A request in the one shape that LiteLLM counts."""
+    request = read_request(record["request"])
+    messages = [{"role": "system", "content": part.text} for part in read_parts(request.system)]
+    for message in read_messages(request.messages):
+        calls = [
+            {"id": part.call_id, "type": "function", "function": {"name": part.name, "arguments": text(part.arguments)}}
+            for part in message.parts
+            if part.kind == "call"
+        ]
+        if message.text or calls:
+            messages.append({"role": message.role, "content": message.text} | ({"tool_calls": calls} if calls else {}))
+        messages += [{"role": "tool", "content": text(part.content)} for part in message.parts if part.kind == "result"]
+    tools = [write_entry(tool, FORMATS["openai"]) for tool in request.tools]
+    if record["api"] == "chat":
+        return {
+            "model": record["model"],
+            "messages": request.messages,
+            "tools": tools,
+            "tool_choice": request.tool_choice,
+        }
+    return {"model": record["model"], "messages": messages, "tools": tools}
+
+
+def text(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(part.text or json.dumps(part.content) for part in read_parts(content))
+    return content if isinstance(content, str) else json.dumps(content)
+
+
+def accuracy(arguments: argparse.Namespace) -> None:
+    records = [json.loads(line) for line in arguments.records.read_text(encoding="utf-8").splitlines()]
+    records = [record for record in records if read_request(record["request"]).tools]
+
+    def ours() -> list[int]:
+        return [count_request(record["request"], record["model"]).total for record in records]
+
+    counts, seconds = {"toolbudget": ours()}, {"toolbudget": cpu_seconds(ours, 1)}
+    if arguments.litellm:
+        answer = subprocess.check_output(
+            [arguments.litellm, "-c", LITELLM],
+            input=json.dumps(list(map(as_chat, records))).encode(),
+            env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1"},
+        )
+        counts["litellm"], seconds["litellm"], loading = json.loads(answer.splitlines()[-1])
+        print(f"litellm took {loading:.1f} s to import, and failed on {counts['litellm'].count(None)} requests")
+    groups: dict[str, list[int]] = {}
+    for at, record in enumerate(records):
+        groups.setdefault(counter_for(record["model"]).family.partition("-")[0], []).append(at)
+        if len(read_request(record["request"]).tools) >= 12:
+            groups.setdefault("12+ tools", []).append(at)
+    print(f"{'median / p90 error':<20}{'n':>5}", *(f"{name:>18}" for name in counts))
+    for group, members in groups.items():
+        cells = []
+        for found in counts.values():
+            errors = [abs(found[at] / records[at]["input_tokens"] - 1) for at in members if found[at] is not None]
+            cells.append(f"{median(errors):.1%} / {quantiles(errors, n=10, method='inclusive')[-1]:.1%}".rjust(18))
+        print(f"{group:<20}{len(members):>5}", *cells)
+    print(f"{'ms a request':<25}", *(f"{spent / len(records) * 1000:>18.3f}" for spent in seconds.values()))
+
+
+def speed(arguments: argparse.Namespace) -> None:
+    vocabulary = encoding("o200k_base")
+    prose = vocabulary.encode_ordinary(" ".join("\n".join(topics.values()).split(" " * 3)))
+    print(f"{'tokens':>9}{'messages':>10}  {'model':<20}{'tiktoken':>10}{'count':>10}{'ratio':>7}{'fit':>10}")
+    for tokens, messages in ((150_000, 1), (150_000, 101), (150_000, 1001), (1_500_000, 1001)):
+        repeated, each = prose * (1 + tokens // len(prose)), tokens // messages
+        texts = [vocabulary.decode(repeated[at * each : (at + 1) * each]) for at in range(messages)]
+        body = {"messages": [{"role": ("user", "assistant")[at % 2], "content": one} for at, one in enumerate(texts)]}
+        for model in ("gpt-4o", "claude-sonnet-4-5", "gemini-2.5-flash"):
+            bare = cpu_seconds(partial(vocabulary.encode_ordinary, "".join(texts)))
+            counting = cpu_seconds(partial(count_request, body, model))
+            fitting = cpu_seconds(partial(fit, body, model, window=200_000 if messages == 1 else 128_000), 2)
+            times = f"{bare * 1000:>8.0f}ms{counting * 1000:>8.0f}ms{counting / bare:>7.2f}{fitting * 1000:>8.0f}ms"
+            print(f"{tokens:>9,}{messages:>10,}  {model:<20}{times}")
+
+
+def report(arguments: argparse.Namespace) -> None:
+    chance, spent = random.Random(0), 0.0
+    for count in (arguments.records // 10, arguments.records):
+        with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
+            for at in range(count):
+                tools = {f"tool_{chance.randrange(900)}": chance.randrange(100, 3500) for _ in range(5)}
+                tokens = {"system": 3000, "tools": sum(tools.values()), "history": chance.randrange(40_000)}
+                facts = {"tokens": tokens, "tool_tokens": tools, "billed_input_tokens": sum(tokens.values()) + 40}
+                print(json.dumps({"request_id": f"r{at}", "model": "gpt-4o", "latency_ms": 900, **facts}), file=file)
+            file.flush()
+            subprocess.check_output([sys.executable, "-m", "toolbudget", "report", file.name])
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        print(
+            f"{count:>10,} records: {used.ru_utime + used.ru_stime - spent:.1f} s, {used.ru_maxrss / 1024:.0f} MB at most"
+        )
+        spent = used.ru_utime + used.ru_stime
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    parsers = {job: commands.add_parser(job.__name__) for job in (accuracy, speed, report)}
+    for job, own in parsers.items():
+        own.set_defaults(job=job)
+    parsers[accuracy].add_argument("records", type=Path)
+    parsers[accuracy].add_argument("--litellm", metavar="PYTHON")
+    parsers[report].add_argument("--records", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    arguments.job(arguments)
+
+
+if __name__ == "__main__":
+    main()

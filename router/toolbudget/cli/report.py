@@ -1,0 +1,93 @@
+"""`toolbudget report`."""
+
+import json
+from itertools import chain
+from typing import Annotated
+
+import typer
+
+from toolbudget.budget.alerts import RECENT_REQUESTS
+from toolbudget.budget.log import read_usage
+from toolbudget.budget.report import ROOMY_BELOW, Report, SectionUse, usage_report
+from toolbudget.budget.shares import Budget, Share
+from toolbudget.cli.budget_options import Shares, SystemAndTools, make_budget
+from toolbudget.cli.common import AsJson, Window, printable, show_notices
+from toolbudget.errors import LoadError, UnknownModelError
+
+_BAR_WIDTH = 30
+
+
+def command(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="JSON Lines of usage, oldest first, or -.")],
+    window: Window = None,
+    share: Shares = None,
+    system_and_tools: SystemAndTools = Budget.system_and_tools,
+    recent: Annotated[int, typer.Option(min=1, help="The requests in the rolling window of alerts.")] = RECENT_REQUESTS,
+    as_json: AsJson = False,
+) -> None:
+    """Show how recorded requests used their window against the shares, with alerts and cost."""
+    show_notices()
+    budget = make_budget(share, window=window, system_and_tools=system_and_tools)
+    report = usage_report(chain.from_iterable(map(read_usage, files)), budget, recent)
+    if not report.requests:
+        raise LoadError(f"{', '.join(files)}: no usage records")
+    if report.without_window == report.requests:
+        raise UnknownModelError(printable(f"no window is known for {', '.join(report.unknown_models)}; pass --window"))
+    if as_json:
+        print(json.dumps(report.to_dict(), indent=2))
+    else:
+        print("\n".join(map(printable, [*_table(report), "", *_findings(report, budget)])))
+
+
+def _table(report: Report) -> list[str]:
+    widest = max(max(use.share, use.band[1] if use.band else 0) for use in report.sections)
+    lines = [f"{report.requests:,} requests; # is the mean share of the window, and [ ] the budget's band", ""]
+    lines.append(f"{'section':<12}  {'tokens':>9}   share     p95")
+    for use in report.sections:
+        name = "output" if use.name == "headroom" else use.name.replace("_", " ")
+        against = f"{use.status} {Share(*use.band)}" if use.band else ""
+        figures = f"{use.tokens:9,.0f}  {use.share:6.1%}  {use.p95_share:6.1%}"
+        lines.append(f"{name:<12}  {figures}  {_bar(use, widest or 1)}  {against}".rstrip())
+    return lines
+
+
+def _bar(use: SectionUse, widest: float) -> str:
+    def place(share: float) -> int:
+        return round(share / widest * _BAR_WIDTH)
+
+    bar = ("#" * place(use.share)).ljust(_BAR_WIDTH)
+    if not use.band:
+        return bar
+    low, high = map(place, use.band)
+    return f"{bar[:low]}[{bar[low:high]}]{bar[high:]}"
+
+
+def _findings(report: Report, budget: Budget) -> list[str]:
+    lines = [
+        f"Alert     {alert.message} ({'firing' if alert.active else 'ended'}; from request {alert.first_request_id})"
+        for alert in report.alerts
+    ] or ["Alerts    none"]
+    if report.over_system_and_tools:
+        over = f"{budget.system_and_tools:,} tokens on {report.over_system_and_tools:,} requests"
+        lines.append(f"Ceiling   system and tools together were over {over}")
+    lines.append(f"Window    {report.mean_use:.1%} used on average, and {report.peak_use:.1%} at most")
+    if report.window_is_roomy:
+        lines[-1] += f": use stays under {ROOMY_BELOW:.0%}, so a bigger window would not help"
+    if accuracy := report.accuracy:
+        lines.append(
+            f"Billed    we counted {accuracy.counted:,} input tokens and {accuracy.billed:,} were billed "
+            f"({accuracy.counted / accuracy.billed - 1:+.1%}); per request, median error {accuracy.median_error:.1%} "
+            f"and p90 {accuracy.p90_error:.1%}"
+        )
+    else:
+        lines.append("Billed    no record has billed_input_tokens to check our count against")
+    if report.usd_per_1000 is not None:
+        some = f", from the {report.priced_requests:,} with a price" if report.priced_requests < report.requests else ""
+        lines.append(f"Cost      ${report.usd_per_1000:,.2f} per 1,000 requests{some}")
+    lines.append(f"Cache     {report.cache_hit_share:.1%} of input was read from the cache")
+    if report.mean_latency_ms is not None:
+        lines.append(f"Latency   {report.mean_latency_ms:,.0f} ms on average")
+    if report.without_window:
+        models = ", ".join(report.unknown_models)
+        lines.append(f"Left out  {report.without_window:,} requests have no shares: no window is known for {models}")
+    return lines

@@ -1,0 +1,121 @@
+"""Decide which past turns stay word for word, which a summary stands for, and which are dropped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toolbudget.errors import InputError
+from toolbudget.fitting.memory import EmptySummaryError, Memory, Recorder, Summariser
+from toolbudget.fitting.meter import Meter
+from toolbudget.fitting.result import LeftOut
+from toolbudget.fitting.turns import Turn
+from toolbudget.formats.request import Request
+from toolbudget.llm import ChatError
+
+_LONGEST_SUMMARY = 2000
+_SHORTEST_SUMMARY = 40
+
+
+@dataclass(frozen=True)
+class KeptHistory:
+    opening: list[Any]
+    """The messages that carry the summary, if there is one."""
+    places: set[int]
+    left_out: list[LeftOut]
+
+
+class History:
+    def __init__(
+        self,
+        request: Request,
+        turns: Sequence[Turn],
+        meter: Meter,
+        share: int,
+        *,
+        keep_turns: int,
+        refresh_every: int,
+        summariser: Summariser | None,
+        memory: Memory | None,
+    ) -> None:
+        if keep_turns < 0 or refresh_every < 1:
+            raise InputError(f"keep_turns cannot be {keep_turns} with refresh_every {refresh_every}; 4 and 4 are usual")
+        self._request, self._turns, self._meter, self._share = request, turns, meter, share
+        self._sizes = [meter.messages([request.messages[at] for at in turn.places], are_past=True) for turn in turns]
+        self._recorder = Recorder(turns, summariser, memory)
+        self._can_summarise = summariser is not None
+        self._recent = max(0, len(turns) - keep_turns)
+        # The cut moves in whole steps, so between two steps the start of the prompt is the same.
+        self._due = self._recent // refresh_every * refresh_every if summariser else 0
+        self._summary_limit = min(_LONGEST_SUMMARY, share // 4)
+        self.warnings = ["the memory is of other turns than these, and was not used"] * self._recorder.is_given_stale
+
+    @property
+    def memory(self) -> Memory | None:
+        memory = self._recorder.memory
+        return memory if memory.summary or memory.facts else None
+
+    def claim(self, room: float) -> float:
+        """How much of `room` goes to history ahead of retrieval: the recent turns, and older ones up to its share."""
+        start = max(self._due, self._recorder.memory.turns)
+        summary = self._summary_limit if start or (self._can_summarise and self._first_that_fits(room)) else 0
+        recent = self._high(max(start, self._recent, self._first_that_fits(room)))
+        within_share = self._high(max(start, self._first_that_fits(min(room, self._share) - summary)))
+        return min(room, summary + max(recent, within_share))
+
+    def keep(self, room: float) -> KeptHistory:
+        planned = max(self._due, self._recorder.memory.turns)
+        start = max(planned, self._first_that_fits(room))
+        opening: list[Any] = []
+        if self.memory or (start and self._can_summarise):
+            # A summary may push out an older turn, which it then covers, but never one of the recent ones.
+            limit = min(self._summary_limit, room - self._high(max(start, self._recent)))
+            if limit >= _SHORTEST_SUMMARY:
+                # When room runs out before the next step, go as far as allowed, so as not to summarise every turn.
+                needed = self._first_that_fits(room - limit)
+                self._summarise(max(needed, self._recent) if needed > planned else planned)
+                opening = self._opening(limit)
+        used = self._meter.messages(opening).high if opening else 0
+        covered = self._recorder.memory.turns if opening else 0
+        start = max(covered, self._first_that_fits(room - used))
+        key = self._request.layout.messages[0]
+        left_out = [
+            LeftOut(
+                "history",
+                f"{key}[{turn.places[0]}:{turn.places[-1] + 1}]",
+                self._sizes[at].tokens,
+                "summarised" if at < covered else "dropped: the request was over its budget",
+            )
+            for at, turn in enumerate(self._turns[:start])
+        ]
+        return KeptHistory(opening, {at for turn in self._turns[start:] for at in turn.places}, left_out)
+
+    def _summarise(self, turns: int) -> None:
+        if self._can_summarise:
+            try:
+                self._recorder.advance(turns, words=max(20, self._summary_limit // 3))
+            except (ChatError, EmptySummaryError) as error:
+                self._can_summarise = False
+                self.warnings.append(f"the summary was not refreshed: {error}")
+
+    def _opening(self, limit: float) -> list[Any]:
+        memory = self.memory
+        short = memory and memory.shortened(lambda shorter: self._meter.messages(self._told(shorter)).high <= limit)
+        if short != memory:
+            self.warnings.append(f"the summary was cut to fit {int(limit):,} tokens")
+        return self._told(short) if short else []
+
+    def _told(self, memory: Memory) -> list[Any]:
+        """As a turn of its own: the system prompt stays as it is, and the roles still alternate."""
+        request = self._request
+        return [request.text_message("user", memory.as_text()), request.text_message("assistant", "Understood.")]
+
+    def _high(self, start: int) -> float:
+        return sum(size.high for size in self._sizes[start:])
+
+    def _first_that_fits(self, room: float) -> int:
+        """The oldest turn from which all the later ones fit in `room`."""
+        for at in reversed(range(len(self._sizes))):
+            room -= self._sizes[at].high
+            if room < 0:
+                return at + 1
+        return 0

@@ -1,0 +1,56 @@
+"""What fitting answers."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Literal
+
+from toolbudget.budget.shares import Budget
+from toolbudget.errors import InputError
+from toolbudget.fitting.memory import Memory
+from toolbudget.tokens.request import RequestCount
+from toolbudget.tool import Json
+
+if TYPE_CHECKING:
+    from toolbudget.selection.result import Selection
+
+
+class DoesNotFitError(InputError):
+    """What may never be cut from a request is already over its budget."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    section: Literal["tools", "retrieval", "history"]
+    id: str
+    """A tool's name, a chunk's id, or a turn's place in the original request, such as `messages[1:5]`."""
+    tokens: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fitted:
+    request: Json
+    """The body to send, in the shape that it came in."""
+    left_out: tuple[LeftOut, ...]
+    count: RequestCount
+    budget: Budget
+    memory: Memory | None = None
+    """Pass it to the next `fit` of this conversation, so that another process need not summarise again."""
+    selection: "Selection | None" = None
+    """The routing, if there was any. Its `resolve` maps the model's calls back to their tools."""
+    warnings: tuple[str, ...] = ()
+
+    def to_dict(self) -> Json:
+        budget = self.budget
+        return {
+            "request": self.request,
+            "left_out": [asdict(one) for one in self.left_out],
+            "count": self.count.to_dict(),
+            "budget": {
+                "window": budget.size,
+                "reserved_output": budget.reserve,
+                "safety_margin": budget.margin,
+                "available": budget.available,
+            },
+            "memory": self.memory and self.memory.to_dict(),
+            "warnings": list(self.warnings),
+        }

@@ -1,0 +1,92 @@
+"""Route a request's tools into the room that its budget has for them."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from toolbudget.budget.shares import Budget
+from toolbudget.fitting.meter import Meter
+from toolbudget.fitting.result import LeftOut
+from toolbudget.formats.messages import forced_names
+from toolbudget.formats.request import Request
+from toolbudget.formats.write import dump_tool
+from toolbudget.tokens.inlining import dumps
+from toolbudget.tool import Tool
+
+if TYPE_CHECKING:
+    from toolbudget.selection.result import Selection
+
+Route = Callable[..., "Selection"]
+"""`Router.route`, perhaps with some options already set."""
+
+_FEW_TOOLS = 5
+_MOST_ROUTERS = 8
+_routes: OrderedDict[bytes, Route] = OrderedDict()
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class KeptTools:
+    request: Request
+    selection: "Selection | None" = None
+    left_out: list[LeftOut] = field(default_factory=list)
+
+
+def keep_tools(request: Request, route: Route | None, room: int, budget: Budget, meter: Meter) -> KeptTools:
+    """`room` is for all of the request's tools. Only those that must be kept can take it over."""
+
+    def excess(candidate: Request) -> int:
+        return meter.counter.high(meter.count(candidate.with_messages([])).tools) - room
+
+    if route is None and (not request.tools or (len(request.tools) <= _FEW_TOOLS and excess(request) <= 0)):
+        return KeptTools(request)
+    route = route or _route_for(request.tools)
+    unrouted = {entry["name"] for entry in request.other_tools if isinstance(entry.get("name"), str)}
+    forced = [{"type": "function", "name": name} for name in forced_names(request.tool_choice) if name not in unrouted]
+    options: dict[str, Any] = {
+        "messages": request.messages,
+        "tool_choice": {"type": "allowed_tools", "tools": forced},
+        "abstain": False if request.demands_a_call else None,
+        "model": meter.model,
+        "window": budget.size,
+        "max_share": max(budget.tools.high, 1e-9),
+    }
+    ceiling = room
+    while True:
+        selection = route(max_tokens=max(0, ceiling), **options)
+        routed = request.with_tools(selection.tools(request.format.name))
+        # The router knows nothing of the request's other tools, or of repairs, so it may have to go lower.
+        if (over := excess(routed)) <= 0 or ceiling <= 0:
+            return KeptTools(routed, selection, _left_out(request, selection, meter))
+        ceiling = min(ceiling, meter.counter.high(selection.cost.tokens)) - over
+
+
+def _left_out(request: Request, selection: "Selection", meter: Meter) -> list[LeftOut]:
+    left_out = [LeftOut("tools", one.id, one.tokens, one.reason) for one in selection.left_out]
+    known = {id.rpartition("/")[2] for id in (*selection.ids, *(one.id for one in left_out))} | set(selection.ids)
+    for picked in selection.selected:
+        if picked.trim not in ("none", "lossless"):
+            saved = selection.shelf.tokens(picked.id, meter.counter, "none") - picked.tokens
+            left_out.append(LeftOut("tools", picked.id, saved, f"sent, with its descriptions trimmed to {picked.trim}"))
+    unwanted = (tool for tool in request.tools if tool.name not in known)
+    return left_out + [
+        LeftOut("tools", tool.id, meter.counter.tool(tool), "not picked for this turn") for tool in unwanted
+    ]
+
+
+def _route_for(tools: list[Tool]) -> Route:
+    """An application sends the same tools on every turn, so the routers of the last few lists are kept."""
+    from toolbudget.router import Router  # loads the embedding model
+
+    key = hashlib.sha256(dumps(list(map(dump_tool, tools))).encode(errors="replace")).digest()
+    with _lock:
+        route = _routes.pop(key, None)
+    route = route or Router(tools).route
+    with _lock:
+        _routes[key] = route
+        while len(_routes) > _MOST_ROUTERS:
+            _routes.popitem(last=False)
+    return route

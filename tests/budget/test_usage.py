@@ -1,0 +1,96 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from anthropic.types import Message
+from google.genai.types import GenerateContentResponse
+from openai.types.chat import ChatCompletion
+
+from tests.bodies import body, conversation
+from toolbudget import append_usage, count_request, usage_record
+from toolbudget.budget.billed import read_billed
+from toolbudget.budget.log import read_usage
+from toolbudget.errors import InputError, LoadError
+
+CHAT = {
+    "id": "chatcmpl-1",
+    "model": "gpt-4o-2024-08-06",
+    "object": "chat.completion",
+    "created": 0,
+    "choices": [],
+    "usage": {
+        "prompt_tokens": 100,
+        "completion_tokens": 20,
+        "total_tokens": 120,
+        "prompt_tokens_details": {"cached_tokens": 60},
+    },
+}
+RESPONSES = {"usage": {"input_tokens": 100, "output_tokens": 20, "input_tokens_details": {"cached_tokens": 60}}}
+CLAUDE = {"input_tokens": 30, "output_tokens": 20, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 10}
+GEMINI = {"promptTokenCount": 100, "candidatesTokenCount": 5, "thoughtsTokenCount": 15, "cachedContentTokenCount": 60}
+BEDROCK = {"usage": {"inputTokens": 40, "outputTokens": 20, "cacheReadInputTokens": 60}, "metrics": {"latencyMs": 7}}
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        CHAT,
+        ChatCompletion(**CHAT),
+        [{"choices": [], "usage": None}, CHAT],
+        RESPONSES,
+        [{"type": "response.created", "response": {"usage": None}}, {"response": RESPONSES}],
+        Message(id="m", content=[], model="claude-haiku-4-5", role="assistant", type="message", usage=CLAUDE),
+        [{"message": {"usage": CLAUDE | {"output_tokens": 1}}}, {"usage": {"output_tokens": 20, "input_tokens": None}}],
+        {"usageMetadata": GEMINI},
+        GenerateContentResponse(usageMetadata=GEMINI),
+        BEDROCK,
+        [{"messageStart": {}}, {"metadata": BEDROCK}],
+    ],
+)
+def test_every_providers_usage_reads_alike(response):
+    billed = read_billed(response)
+    assert (billed.input, billed.output, billed.cache_read) == (100, 20, 60)
+
+
+@pytest.mark.parametrize("response", [{"choices": []}, "text", {"usage": {"prompt_tokens": "many"}}])
+def test_a_response_without_usage_is_refused(response):
+    with pytest.raises(InputError, match="usage"):
+        read_billed(response)
+
+
+def test_a_record_has_the_counts_and_none_of_the_text():
+    request = body("openai", conversation("openai", 1, question="My secret plan")) | {"max_tokens": 300}
+    record, count = usage_record(request, CHAT, latency_ms=12.5).to_dict(), count_request(request)
+    assert record["tokens"] == {
+        **{name: getattr(count, name) for name in ("system", "tools", "retrieval", "history", "user_message")},
+        "output_reserved": 300,
+        "output_actual": 20,
+    }
+    assert (record["request_id"], record["model"]) == ("chatcmpl-1", "gpt-4o-2024-08-06")
+    assert (record["latency_ms"], record["cache_hit_tokens"], record["billed_input_tokens"]) == (12.5, 60, 100)
+    assert record["tool_tokens"] == count.per_tool
+    assert "secret" not in json.dumps(record)
+
+
+def test_lines_written_at_once_are_all_read_back(tmp_path):
+    records = [usage_record({"messages": ["Hello"]}, BEDROCK, request_id=str(at)) for at in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda record: append_usage(tmp_path / "usage.jsonl", record), records))
+    assert sorted(read_usage(tmp_path / "usage.jsonl"), key=lambda record: int(record.request_id)) == records
+
+
+LINE = '{"request_id": "a", "model": "gpt-4o", "tokens": {"tools": 5}, "prompt": "secret"}\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_blank_lines_unknown_keys_and_an_unfinished_last_line_are_passed_over(tmp_path, encoding, caplog):
+    (path := tmp_path / "usage.jsonl").write_text(LINE + "\n" + LINE + LINE[:30], encoding=encoding)
+    assert ["secret" in record.model_dump_json() for record in read_usage(path)] == [False, False]
+    assert "usage.jsonl:4" in caplog.text
+
+
+@pytest.mark.parametrize(("line", "cause"), [("{oops\n", "Invalid JSON"), (LINE.replace("5", "-5"), "tokens.tools")])
+def test_a_bad_line_is_named(tmp_path, line, cause):
+    (path := tmp_path / "usage.jsonl").write_text(LINE + line + LINE)
+    with pytest.raises(LoadError, match=f"usage.jsonl:2: .*{cause}"):
+        list(read_usage(path))

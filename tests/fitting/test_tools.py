@@ -1,0 +1,63 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.bodies import MODELS, body, said, words
+from toolbudget import Budget, Router, Tool, fit, load_tools
+from toolbudget.fitting.result import DoesNotFitError
+
+TOOLS = [
+    Tool("refund_payment", "Refund a customer's card payment."),
+    Tool("book_meeting", "Put a meeting in the calendar."),
+    Tool("send_email", "Send an email."),
+    Tool("read_file", "Read a file from disk."),
+    Tool("search_web", "Search the web."),
+    Tool("resize_image", "Scale a picture."),
+    Tool("translate_text", "Translate text to another language."),
+    Tool("restart_server", "Reboot a machine."),
+]
+
+
+def asking(format, tools=TOOLS, question="Please refund this customer's payment", **options):
+    return body(format, [said(format, "user", question)], tools, **options)
+
+
+@pytest.mark.parametrize("format", MODELS)
+def test_the_requests_own_tools_are_routed_and_the_rest_listed(format):
+    fitted = fit(asking(format))
+    sent = list(fitted.count.per_tool)
+    assert sent[0] == "refund_payment"
+    assert 3 <= len(sent) <= 5
+    assert sorted(sent + [one.id for one in fitted.left_out]) == sorted(tool.name for tool in TOOLS)
+    assert fitted.selection.resolve("refund_payment", {}).tool.name == "refund_payment"
+
+
+def test_a_routers_tools_replace_the_requests():
+    router = Router(load_tools(Path(__file__).parents[2] / "schemas/examples"))
+    fitted = fit(asking("anthropic", [Tool("own_tool")]), router=router)
+    assert len(fitted.count.per_tool) == len(fitted.selection.ids) >= 3
+    assert [one.id for one in fitted.left_out] == ["own_tool"]
+
+
+def test_a_forced_tool_and_built_in_tools_are_kept():
+    request = asking("anthropic") | {"tool_choice": {"type": "tool", "name": "restart_server"}}
+    request["tools"].append(search := {"type": "web_search_20250305", "name": "web_search"})
+    assert "restart_server" in fit(request).count.per_tool
+    request["tool_choice"]["name"] = "web_search"
+    assert fit(request).request["tools"][-1] == search
+
+
+def test_a_demand_for_a_call_always_gets_tools():
+    request = asking("openai", question="Thanks, that is all!") | {"tool_choice": "required"}
+    assert fit(request).request["tool_choice"] == "required"
+    with pytest.raises(DoesNotFitError, match="needs a tool"):
+        fit(request, budget=Budget(tools=(0, 0.0001)))
+
+
+@pytest.mark.parametrize("format", ["openai", "gemini"])
+def test_tools_keep_to_their_share_and_to_what_the_system_prompt_leaves(format):
+    large = [replace(tool, schema={"properties": {"kind": {"enum": words(100, "x").split()}}}) for tool in TOOLS]
+    assert 300 < fit(asking(format, large), window=10_000).count.tools <= 800
+    count = fit(asking(format, large, system=words(2000)), budget=Budget(system_and_tools=2800)).count
+    assert 2300 < count.system + count.tools <= 2800
