@@ -16,6 +16,7 @@ SINGLE_SCHEMAS = frozenset(
     {"items", "additionalItems", "unevaluatedItems", "contains", "contentSchema", "not", "if", "then", "else"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
+_NESTING = SCHEMA_MAPS | SCHEMA_LISTS | SINGLE_SCHEMAS
 
 
 def children(schema: Json) -> Iterator[tuple[Pointer, Json]]:
@@ -36,7 +37,8 @@ def walk(schema: Json) -> Iterator[tuple[Pointer, Json]]:
     while pending:
         pointer, node = pending.pop()
         yield pointer, node
-        pending += reversed([(pointer + steps, child) for steps, child in children(node)])
+        if not _NESTING.isdisjoint(node):
+            pending += reversed([(pointer + steps, child) for steps, child in children(node)])
 
 
 def properties(schema: Json) -> Json:
