@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from toolbudget.errors import SelectionError
-from toolbudget.formats.names import name_tools
+from toolbudget.formats.names import is_valid_name, name_tools
 from toolbudget.formats.providers import FORMATS, get_format
 from toolbudget.tool import Tool
 
@@ -56,6 +56,12 @@ class Catalog:
         if format not in self._names:
             self._names[format] = name_tools(self.tools, get_format(format).tool_names)
         return self._names[format]
+
+    def name_of(self, id: str, format: str) -> str:
+        """One entry of `names`, without naming every tool where this one keeps its own."""
+        name = self.by_id[id].name
+        is_own = len(self._by_name[name]) == 1 and is_valid_name(name, get_format(format).tool_names)
+        return name if is_own else self.names(format)[id]
 
     def find(self, name: str, within: Filter | None = None) -> Tool:
         """The tool that a user means by an id, a unique bare name, or the name that a model saw."""

@@ -1,6 +1,9 @@
 """A user's own chat model, as a function from prompt to text."""
 
+import json
 import os
+import re
+from contextlib import suppress
 from typing import Any
 
 from toolbudget.errors import ToolbudgetError
@@ -73,3 +76,12 @@ class ChatModel:
             return str(reply.json()["choices"][0]["message"]["content"] or "")
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ChatError(f"{self.model} did not answer in its API's shape: {error!r}") from error
+
+
+def text_list(answer: str) -> list[str]:
+    """The strings of the JSON list in a model's answer, whatever it wrote around it."""
+    for opening in re.finditer(r'\[\s*"', answer):
+        with suppress(ValueError, RecursionError):
+            items, _ = json.JSONDecoder().raw_decode(answer, opening.start())
+            return [item.strip() for item in items if isinstance(item, str) and item.strip()]
+    return []

@@ -19,6 +19,8 @@ EncoderName = Annotated[
 BundledExamples = Annotated[
     bool, typer.Option("--bundled-examples/--no-bundled-examples", help="Use the examples for well-known MCP servers.")
 ]
+ExamplesPath = Annotated[str | None, typer.Option("--examples", help="A file that `toolbudget enrich` wrote.")]
+LearnedPath = Annotated[str | None, typer.Option("--learned", help="A file that `toolbudget train` wrote.")]
 ModelName = Annotated[str | None, typer.Option("--model", "-m", help="The model whose tokens and window count.")]
 Window = Annotated[int | None, typer.Option(min=1, help="The context window, in place of the model's own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from toolbudget.cli.common import AsJson, BundledExamples, EncoderName, ModelName, Window, printable, show_notices
+from toolbudget.cli.common import (
+    AsJson,
+    BundledExamples,
+    EncoderName,
+    ExamplesPath,
+    LearnedPath,
+    ModelName,
+    Window,
+    printable,
+    show_notices,
+)
 from toolbudget.errors import LoadError
 from toolbudget.evaluation.suite import read_cases, run_case, summarise
 from toolbudget.router import Router
@@ -21,6 +31,8 @@ def command(
     searches: Annotated[bool, typer.Option("--searches", help="Rank by each row's search phrases.")] = False,
     model: ModelName = None,
     window: Window = None,
+    examples: ExamplesPath = None,
+    learned: LearnedPath = None,
     encoder: EncoderName = None,
     bundled_examples: BundledExamples = True,
     as_json: AsJson = False,
@@ -30,7 +42,15 @@ def command(
     cases, own_tools = read_cases(suite, limit), suite / "tools.jsonl"
     if not tools and not (own_tools.is_file() and own_tools.stat().st_size):
         raise LoadError(f"{suite} has no tools of its own in tools.jsonl; pass --tools")
-    router = Router(tools or own_tools, encoder=encoder, bundled_examples=bundled_examples, model=model, window=window)
+    router = Router(
+        tools or own_tools,
+        examples=examples,
+        learned=learned,
+        encoder=encoder,
+        bundled_examples=bundled_examples,
+        model=model,
+        window=window,
+    )
     outcomes = [run_case(router, case, searches) for case in cases]
     summary: Json = {"suite": suite.resolve().name, "tools": len(router.tools)} | summarise(outcomes)
     missed: list[Json] = [

@@ -9,6 +9,8 @@ from toolbudget.cli.common import (
     AsJson,
     BundledExamples,
     EncoderName,
+    ExamplesPath,
+    LearnedPath,
     ModelName,
     ToolPaths,
     Window,
@@ -37,6 +39,9 @@ def command(
     include: Annotated[list[str] | None, typer.Option(help="Only these: server:NAME, tag:NAME or a glob.")] = None,
     exclude: Annotated[list[str] | None, typer.Option(help="Never these.")] = None,
     format: Annotated[str, typer.Option(help=f"The shape of the tools: {', '.join(FORMATS)}.")] = "openai",
+    examples: ExamplesPath = None,
+    learned: LearnedPath = None,
+    collapse: Annotated[str | None, typer.Option(help="A map that `toolbudget collapse` wrote.")] = None,
     encoder: EncoderName = None,
     bundled_examples: BundledExamples = True,
     as_json: AsJson = False,
@@ -50,6 +55,9 @@ def command(
         raise InputError("give a query, or --messages")
     router = Router(
         tools,
+        examples=examples,
+        learned=learned,
+        collapse=collapse or False,
         encoder=encoder,
         bundled_examples=bundled_examples,
         model=model,

@@ -11,10 +11,8 @@ import numpy as np
 
 from toolbudget.errors import LoadError, SelectionError
 from toolbudget.router import Router
-from toolbudget.sources.labelled import Labelled, read_labelled, rows_in
+from toolbudget.sources.labelled import TOP, Labelled, read_labelled, recall, rows_in
 from toolbudget.tool import Json
-
-TOP = 5
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,6 @@ def run_case(router: Router, case: Labelled, use_searches: bool = False) -> Outc
         saved=picked.cost.saved / max(1, picked.cost.all_tokens),
         seconds=seconds,
     )
-
-
-def recall(needs: list[list[str]], ids: list[str]) -> float:
-    return min(1.0, sum(not set(need).isdisjoint(ids) for need in needs) / min(len(needs), TOP)) if needs else 1.0
 
 
 def summarise(outcomes: list[Outcome]) -> Json:

@@ -24,6 +24,11 @@ def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
     return np.array([term << 32 | (count if count < 255 else 255) for term, count in counts.items()], np.uint64)
 
 
+def expand_ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Every index of several ranges, end to end."""
+    return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+
+
 class Keywords:
     def __init__(self, bags: Sequence[Bag]) -> None:
         self._size = len(bags)
@@ -42,7 +47,7 @@ class Keywords:
         terms = np.fromiter(chain.from_iterable(queries), np.uint32)
         starts = self._terms.searchsorted(terms)
         sizes = self._terms.searchsorted(terms, "right") - starts
-        hits = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
+        hits = expand_ranges(starts, sizes)
         offsets = np.repeat(np.arange(len(queries)) * self._size, [len(query) for query in queries])
         rarity = np.log((self._documents + 1) / (sizes + 0.5)) / np.log((self._documents + 2) / 1.5)
         cells = self._rows[hits] + np.repeat(offsets, sizes)

@@ -20,7 +20,7 @@ Progress = Callable[[int, int], None]
 """Told how many texts have been embedded, and of how many."""
 _log = logging.getLogger("toolbudget")
 _BATCH = 32
-_MAX_THREADS = 8
+THREADS = min(8, os.cpu_count() or 1)
 
 
 class VectorStore(Protocol):
@@ -77,7 +77,7 @@ def embed_groups(
         return {key: part.mean(0).tobytes() for (key, _), part in zip(batch, parts, strict=True)}
 
     done, total, unsaved = 0, sum(len(group) for _, group in missing), {}
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(THREADS)
     try:
         for batch, vectors in zip(batches, pool.map(embed, batches), strict=True):
             unsaved.update(vectors)

@@ -1,92 +1,109 @@
-"""Decide how many ranked tools a turn gets, and fit them to the budget."""
+"""Decide which ranked tools a turn gets, and fit them to the budget."""
 
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from toolbudget.formats.messages import Message
 from toolbudget.ranking.encoders import TunedEncoder
 from toolbudget.ranking.weights import load_weights
 from toolbudget.router.options import Settings
-from toolbudget.router.snapshot import Ranked, Scope, Snapshot
+from toolbudget.router.rewriting import Rewriter
+from toolbudget.router.scope import Scope
+from toolbudget.router.snapshot import Ranked, Snapshot
 from toolbudget.selection.packing import Packer
 from toolbudget.selection.result import Cost, Picked, Reason, Selection
 from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.models import model_info
 
 _SURE = 0.95
-_STAND_INS = 3  # further tools to try when better ones do not fit
+_RESERVES = 3  # further tools to try when better ones do not fit
 
 
-def choose(
-    snapshot: Snapshot, scope: Scope, settings: Settings, query: str, history: Sequence[Message], forced: Sequence[str]
-) -> Selection:
-    model, counter = model_info(settings.model, settings.window), counter_for(settings.model)
-    kept: dict[str, Reason] = {scope.require(name, "pin").id: "pinned" for name in settings.pinned}
-    kept |= {scope.require(name, "force").id: "forced" for name in forced}
-    ranked = snapshot.rank(query, history, scope, settings.max_tools + _STAND_INS, list(kept))
-    for id in ranked.called:
-        kept.setdefault(id, "history")
-    candidates = [id for id in ranked.scores if id not in kept]
-    chat = _chance_if_sure_of_chat(snapshot, ranked) if settings.abstain else 0.0
-    # Some providers refuse a history with calls in it and no tools.
-    if chat and (kept or not any(message.calls for message in history)):
-        count = 0
-    else:
-        count, chat = _how_many(ranked, kept, candidates, settings), 0.0
+@dataclass(frozen=True)
+class Chooser:
+    snapshot: Snapshot
+    scope: Scope
+    settings: Settings
+    rewriter: Rewriter | None
 
-    overhead = counter.overhead(bool(forced))
-    ceiling = int(model.window * settings.max_share)
-    if settings.max_tokens is not None:
-        ceiling = min(ceiling, settings.max_tokens)
-    packer = Packer(
-        tokens=lambda id, level: snapshot.shelf.tokens(id, counter, level),
-        fits=lambda tokens: not tokens or counter.high(tokens + overhead) <= ceiling,
-        ceiling=ceiling,
-        trim=settings.trim,
-    )
-    levels, left_out = packer.pack(kept, candidates[: count + _STAND_INS], count)
-    selected = tuple(
-        Picked(
-            id,
-            round(score, 4),
-            packer.tokens(id, levels[id]),
-            kept.get(id, "named" if id in ranked.named else "ranked"),
-            levels[id],
+    def choose(self, query: str, history: Sequence[Message], forced: Sequence[str]) -> Selection:
+        settings = self.settings
+        kept: dict[str, Reason] = {self.scope.require(name, "pin").id: "pinned" for name in settings.pinned}
+        kept |= {self.scope.require(name, "force").id: "forced" for name in forced}
+        ranked = self.snapshot.rank(query, history, self.scope, settings.max_tools + _RESERVES, list(kept))
+        for id in ranked.called:
+            kept.setdefault(id, "history")
+        # Some providers refuse a history with calls in it and no tools.
+        may_abstain = settings.abstain and (kept or not any(message.calls for message in history))
+        if may_abstain and (chat := self._chance_if_sure_of_chat(ranked)):
+            return replace(self._fit(ranked, kept, 0), confidence=round(chat, 4))
+        picked = self._fit(ranked, kept, None)
+        if self.rewriter and picked.confidence < self.rewriter.below and not ranked.named and self.scope.tools:
+            servers = list(dict.fromkeys(tool.server for tool in self.scope.tools if tool.server))
+            if phrases := self.rewriter.phrases(query, history, servers):
+                found = self.snapshot.search(phrases, self.scope, settings.max_tools + _RESERVES)
+                return self._fit(found, kept, settings.max_tools)
+        return picked
+
+    def _chance_if_sure_of_chat(self, ranked: Ranked) -> float:
+        """The chance that the turn needs no tool, or 0 if that is too low to act on or cannot be judged."""
+        encoder, request = self.snapshot.index.encoder, ranked.request
+        if not (isinstance(encoder, TunedEncoder) and request and ranked.ranking) or ranked.named:
+            return 0.0
+        chance = ranked.ranking.chance_of_chat()
+        if chance < load_weights("heads")["chat_threshold"][0] or request.is_foreign or request.is_paste:
+            return 0.0
+        return chance if encoder.pieces.is_english(request.text) else 0.0
+
+    def _fit(self, ranked: Ranked, kept: dict[str, Reason], count: int | None) -> Selection:
+        settings, shelf = self.settings, self.snapshot.shelf
+        model, counter = model_info(settings.model, settings.window), counter_for(settings.model)
+        scores = self._as_sent(ranked.scores, kept)
+        candidates = [id for id in scores if id not in kept]
+        count = self._how_many(ranked, kept, candidates) if count is None else count
+        overhead = counter.overhead("forced" in kept.values())
+        ceiling = int(model.window * settings.max_share)
+        if settings.max_tokens is not None:
+            ceiling = min(ceiling, settings.max_tokens)
+        packer = Packer(
+            tokens=lambda id, level: shelf.tokens(id, counter, level),
+            fits=lambda tokens: not tokens or counter.high(tokens + overhead) <= ceiling,
+            ceiling=ceiling,
+            trim=settings.trim,
         )
-        for id, score in ranked.scores.items()
-        if id in levels
-    )
-    overhead = overhead if selected else 0
-    tokens = sum(picked.tokens for picked in selected) + overhead
-    cost = Cost(
-        tokens, overhead, model, settings.band, counter.method, counter.error, lambda: scope.total_tokens(counter)
-    )
-    confidence = chat or _confidence(ranked, [sum(ranked.scores[id] for id in levels)])[0] * bool(selected)
-    return Selection(selected, tuple(left_out), cost, round(confidence, 4), snapshot.shelf)
+        levels, left_out = packer.pack(kept, candidates[: count + _RESERVES], count)
+        reasons: dict[str, Reason] = dict.fromkeys(ranked.named, "named")
+        reasons |= kept
+        selected = tuple(
+            Picked(id, round(score, 4), packer.tokens(id, levels[id]), reasons.get(id, "ranked"), levels[id])
+            for id, score in scores.items()
+            if id in levels
+        )
+        billed_once = overhead if selected else 0
+        tokens = sum(picked.tokens for picked in selected) + billed_once
+        count_all = partial(self.scope.total_tokens, counter)
+        cost = Cost(tokens, billed_once, model, settings.band, counter.method, counter.error, count_all)
+        return Selection(selected, tuple(left_out), cost, round(ranked.confidence(self._served(levels)), 4), shelf)
 
+    def _as_sent(self, scores: dict[str, float], kept: Collection[str]) -> dict[str, float]:
+        """Members of a collapsed group give way to their merged tool, which takes the place of the best of them."""
+        if self.scope.stand_ins:
+            sent: dict[str, float] = {}
+            for id, score in scores.items():
+                stand_in = id if id in kept else self.scope.stand_ins.get(id, id)
+                sent[stand_in] = min(1.0, sent.get(stand_in, 0.0) + score)
+            scores = sent
+        return scores | {id: 0.0 for id in kept if id not in scores}
 
-def _chance_if_sure_of_chat(snapshot: Snapshot, ranked: Ranked) -> float:
-    """The chance that the turn needs no tool, or 0 if that is too low to act on or cannot be judged."""
-    encoder, request = snapshot.index.encoder, ranked.request
-    if not (isinstance(encoder, TunedEncoder) and request and ranked.ranking) or ranked.named:
-        return 0.0
-    chance = ranked.ranking.chance_of_chat()
-    if chance < load_weights("heads")["chat_threshold"][0] or request.is_foreign or request.is_paste:
-        return 0.0
-    return chance if encoder.pieces.is_english(request.text) else 0.0
+    def _served(self, sent: Iterable[str]) -> list[str]:
+        members = self.snapshot.shelf.members
+        return list(dict.fromkeys(member for id in sent for member in members.get(id, (id,))))
 
-
-def _how_many(ranked: Ranked, kept: dict[str, Reason], candidates: list[str], settings: Settings) -> int:
-    """The fewest tools that are sure to be enough, or else the most allowed."""
-    base = sum(ranked.scores[id] for id in kept)
-    sums = np.cumsum([base, *(ranked.scores[id] for id in candidates[: settings.max_tools])])
-    least = max(settings.min_tools, sum(id not in kept for id in ranked.named), 1)
-    sure = (
-        count for count, chance in enumerate(_confidence(ranked, sums.tolist())) if count >= least and chance >= _SURE
-    )
-    return next(sure, settings.max_tools)
-
-
-def _confidence(ranked: Ranked, sums: list[float]) -> list[float]:
-    return ranked.ranking.confidence(np.array(sums, np.float32)).tolist() if ranked.ranking else [0.0] * len(sums)
+    def _how_many(self, ranked: Ranked, kept: Collection[str], candidates: list[str]) -> int:
+        """The fewest tools that are sure to be enough, or else the most allowed."""
+        least = max(self.settings.min_tools, sum(id not in kept for id in ranked.named), 1)
+        for count in range(least, min(self.settings.max_tools, len(candidates))):
+            if ranked.confidence(self._served([*kept, *candidates[:count]])) >= _SURE:
+                return count
+        return self.settings.max_tools

@@ -3,25 +3,37 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
-from typing import Any, Unpack
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Unpack
 
-from toolbudget.catalog import Filter
+from toolbudget.catalog import Catalog, Filter
 from toolbudget.config import MAX_QUERY_CHARS
 from toolbudget.errors import InputError, LimitError, SelectionError, ToolCallError
 from toolbudget.formats.messages import Message, forced_names, read_messages
 from toolbudget.progress import StderrProgress
 from toolbudget.ranking.encoders import Encoder, get_encoder
 from toolbudget.ranking.examples import bundled_examples as find_bundled_examples
+from toolbudget.ranking.explaining import explain
 from toolbudget.ranking.index import Index
+from toolbudget.ranking.learned import Learned
+from toolbudget.ranking.request import read_request
 from toolbudget.ranking.vectors import DiskVectors, Progress, VectorStore
-from toolbudget.router.choosing import choose
+from toolbudget.router.choosing import Chooser
 from toolbudget.router.options import Options, Settings
-from toolbudget.router.snapshot import Scope, Snapshot
+from toolbudget.router.rewriting import Rewriter
+from toolbudget.router.scope import Scope
+from toolbudget.router.snapshot import Ranked, Snapshot
 from toolbudget.selection.result import Match, Selection
 from toolbudget.selection.shelf import Call, Shelf
+from toolbudget.sources.examples import read_examples
+from toolbudget.sources.labelled import read_training_rows
 from toolbudget.sources.load import load_tools
+from toolbudget.tokens.counter import counter_for
 from toolbudget.tool import Json, Tool
+
+if TYPE_CHECKING:
+    from toolbudget.learning.training import LearnReport
+    from toolbudget.lint.collapse import CollapseMap
 
 MAX_PHRASES = 32
 
@@ -37,23 +49,40 @@ class Router:
         tools: Any,
         *,
         encoder: Encoder | str | os.PathLike[str] | None = None,
+        examples: str | os.PathLike[str] | None = None,
         bundled_examples: bool = True,
+        learned: Learned | str | os.PathLike[str] | None = None,
+        collapse: "CollapseMap | bool | str | os.PathLike[str]" = False,
+        rewriter: Rewriter | None = None,
         vectors: VectorStore | None = None,
         progress: Progress | None = None,
         **options: Unpack[Options],
     ) -> None:
         self._settings = Settings().updated(options)
         loaded = load_tools(tools)  # before the model, so that a bad file is reported at once
+        if not isinstance(learned, Learned | None):
+            learned = Learned.load(os.fspath(learned))
+        self._written = {id: one.examples for id, one in read_examples(examples).items()} if examples else {}
+        self._collapse, self._rewriter = collapse, rewriter
         self._encoder = get_encoder(encoder)
         self._use_bundled = bundled_examples
         self._vectors = vectors or DiskVectors()
         self._progress = progress or StderrProgress("toolbudget: embedding texts")
         self._changing = threading.Lock()
-        self.snapshot = self._build(loaded, None)
+        self.snapshot = self._build(loaded, None).with_learned(learned)
 
     @property
     def tools(self) -> tuple[Tool, ...]:
         return self.snapshot.catalog.tools
+
+    @property
+    def learned(self) -> Learned | None:
+        return self.snapshot.learned
+
+    @learned.setter
+    def learned(self, learned: Learned | None) -> None:
+        with self._changing:
+            self.snapshot = self.snapshot.with_learned(learned)
 
     def replace(self, tools: Any) -> None:
         """Swap in a new list, embedding only what changed. If it fails, the old list goes on serving."""
@@ -74,8 +103,8 @@ class Router:
         `within` is a caller's permissions: tools outside it are treated as if they did not exist.
         """
         settings, snapshot = self._settings.updated(options), self.snapshot
-        scope = snapshot.scope(settings.filters, within)
-        return choose(snapshot, scope, settings, *_read_turn(query, messages), forced_names(tool_choice))
+        chooser = Chooser(snapshot, snapshot.scope(settings.filters, within), settings, self._rewriter)
+        return chooser.choose(*_read_turn(query, messages), forced_names(tool_choice))
 
     def rank(
         self,
@@ -88,12 +117,9 @@ class Router:
         within: Filter | None = None,
     ) -> list[Match]:
         """`route`'s order, with no budget and no abstaining."""
-        if limit < 0:
-            raise InputError(f"the limit cannot be negative: {limit}")
         snapshot = self.snapshot
         scope = self._scope(snapshot, within, include=include, exclude=exclude)
-        scores = snapshot.rank(*_read_turn(query, messages), scope, limit).scores
-        return [Match(id, round(score, 4)) for id, score in list(scores.items())[:limit]]
+        return _matches(snapshot.rank(*_read_turn(query, messages), scope, limit), limit)
 
     def search(
         self,
@@ -108,13 +134,46 @@ class Router:
         phrases = [phrase for phrase in ([phrases] if isinstance(phrases, str) else phrases) if phrase.strip()]
         if len(phrases) > MAX_PHRASES:
             raise LimitError(f"at most {MAX_PHRASES} phrases can be searched at once, not {len(phrases)}")
-        found = [self.rank(phrase, limit=limit, include=include, exclude=exclude, within=within) for phrase in phrases]
-        firsts, *rest = [list(filter(None, place)) for place in zip_longest(*found)] or [[]]
-        merged: dict[str, Match] = {}
-        for group in (firsts, [match for place in rest for match in place]):
-            for match in sorted(group, key=lambda match: -match.score):
-                merged.setdefault(match.id, match)
-        return list(merged.values())[:limit]
+        snapshot = self.snapshot
+        scope = self._scope(snapshot, within, include=include, exclude=exclude)
+        return _matches(snapshot.search([_checked(phrase) for phrase in phrases], scope, limit), limit)
+
+    def explain(
+        self, query: str | None, ids: Sequence[str], messages: Iterable[Any] | None = None, within: Filter | None = None
+    ) -> dict[str, Json]:
+        """For each tool, the `clause` nearest to it, their cosine as `meaning`, and the `words` that they share."""
+        snapshot = self.snapshot
+        scope = self._scope(snapshot, within)
+        known = [id for id in ids if id in scope and id in snapshot.index.row_of]
+        return explain(snapshot.index, read_request(*_read_turn(query, messages)), known) if known else {}
+
+    def learn(self, rows: Iterable[Any] | str | os.PathLike[str]) -> "LearnReport":
+        """Fit on rows of `query`, `needs` and perhaps `messages`, or on logged conversations, or on a file of either.
+
+        What was learned before is replaced, so pass all the rows you have. Nothing changes unless the result
+        beats no learning on a held-out part.
+        """
+        from toolbudget.learning.training import learn  # imports scikit-learn
+
+        plain = self.snapshot.with_learned(None)
+        scope = plain.scope((), None)
+        learned, report = learn(
+            read_training_rows(rows),
+            plain.catalog,
+            self._encoder,
+            lambda row: plain.rank(row.query, read_messages(row.messages), scope, 5).scores,
+        )
+        if learned:
+            self.learned = learned
+        return report
+
+    def warm(self, model: str | None = None, format: str = "openai") -> None:
+        """Trim, count and repair every tool now, which otherwise happens when each is first picked."""
+        shelf, counter = self.snapshot.shelf, counter_for(model or self._settings.model)
+        for tool in shelf.catalog.tools:
+            shelf.tokens(tool.id, counter, self._settings.trim)
+            shelf.prepared(tool.id, format, self._settings.trim)
+        self._scope(self.snapshot, None).total_tokens(counter)
 
     def resolve(self, name: str, arguments: Json | str | None = None, *, within: Filter | None = None) -> Call:
         """Map a call of any allowed tool back to the original tool and arguments, and validate them."""
@@ -129,16 +188,41 @@ class Router:
         return snapshot.scope(self._settings.updated(options).filters, within)
 
     def _build(self, tools: list[Tool], previous: Snapshot | None) -> Snapshot:
-        shelf = Shelf(tools, previous.shelf if previous else None)
-        scope = Scope(shelf.catalog, shelf, self._settings.filters, None)  # a wrong filter or pin fails before indexing
+        catalog = Catalog(tools)
+        shelf = Shelf(catalog, _collapse_map(self._collapse, tools), previous.shelf if previous else None)
+        scope = Scope(catalog, shelf, self._settings.filters, None)  # a wrong filter or pin fails before indexing
         for name in self._settings.pinned:
             scope.require(name, "pin")
         bundled = find_bundled_examples(tools) if self._use_bundled else [()] * len(tools)
-        examples = [tool.examples + more for tool, more in zip(tools, bundled, strict=True)]
+        examples = [
+            tool.examples + self._written.get(tool.id, ()) + more for tool, more in zip(tools, bundled, strict=True)
+        ]
         index = Index(
             tools, examples, self._encoder, self._vectors, self._progress, previous.index if previous else None
         )
-        return Snapshot(shelf.catalog, shelf, index)
+        return Snapshot(catalog, shelf, index, previous.learned if previous else None)
+
+
+def _collapse_map(choice: "CollapseMap | bool | str | os.PathLike[str]", tools: list[Tool]) -> "CollapseMap | None":
+    if choice is False:
+        return None
+    from toolbudget.lint.collapse import CollapseMap, collapse
+
+    if choice is True:
+        return collapse(tools).map
+    return choice if isinstance(choice, CollapseMap) else CollapseMap.load(os.fspath(choice))
+
+
+def _matches(ranked: Ranked, limit: int) -> list[Match]:
+    if limit < 0:
+        raise InputError(f"the limit cannot be negative: {limit}")
+    return [Match(id, round(score, 4)) for id, score in islice(ranked.scores.items(), limit)]
+
+
+def _checked(query: str) -> str:
+    if len(query) > MAX_QUERY_CHARS:
+        raise LimitError(f"the query is longer than {MAX_QUERY_CHARS:,} characters")
+    return query
 
 
 def _read_turn(query: str | None, messages: Iterable[Any] | None) -> tuple[str, list[Message]]:
@@ -152,6 +236,4 @@ def _read_turn(query: str | None, messages: Iterable[Any] | None) -> tuple[str, 
         raise InputError(f"the query must be text, not {type(query).__name__}; pass a conversation as messages=")
     elif history and history[-1].is_user_turn and history[-1].text == query:
         history.pop()
-    if len(query) > MAX_QUERY_CHARS:
-        raise LimitError(f"the query is longer than {MAX_QUERY_CHARS:,} characters")
-    return query, history
+    return _checked(query), history

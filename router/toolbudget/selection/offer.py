@@ -40,16 +40,19 @@ class Offer:
             self._prepared[key] = prepare(self.trimmed(level), shape, name)
         return self._prepared[key]
 
-    def check(self, arguments: Json | str | None) -> Json:
-        """A model's arguments under their original names, checked against the original schema."""
-        from toolbudget.formats.arguments import check_arguments, parse_arguments  # imports jsonschema
+    def restore(self, arguments: Json | str | None) -> Json:
+        """A model's arguments under their original names."""
+        from toolbudget.formats.arguments import parse_arguments  # jsonschema is slow to import
 
         parsed = parse_arguments(arguments, self.tool.id)
         # The caller need not say which provider answered: take the renaming that explains most keys.
         readings = [restore_parameters(parsed, one.tool.schema, one.renames) for one in self._renamed]
-        restored = max(readings, key=lambda reading: _changed_keys(parsed, reading), default=parsed)
-        check_arguments(self.tool, restored, self._validator)
-        return restored
+        return max(readings, key=lambda reading: _changed_keys(parsed, reading), default=parsed)
+
+    def check(self, arguments: Json) -> None:
+        from toolbudget.formats.arguments import check_arguments
+
+        check_arguments(self.tool, arguments, self._validator)
 
     @cached_property
     def _renamed(self) -> list[Prepared]:

@@ -122,9 +122,10 @@ class Selection:
 
     def to_dict(self, format: str = "openai") -> Json:
         """The answer of `POST /v1/route`."""
-        names = self.shelf.catalog.names(format)
         return {
-            "selected": [vars(picked) | {"name": names[picked.id]} for picked in self.selected],
+            "selected": [
+                vars(picked) | {"name": self.shelf.catalog.name_of(picked.id, format)} for picked in self.selected
+            ],
             "tools": self.tools(format),
             "format": format,
             "cost": self.cost.to_dict(),

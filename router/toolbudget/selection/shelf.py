@@ -1,7 +1,7 @@
 """Every tool that can be sent: its cost, its form for each provider, and the way back from a call."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolbudget.catalog import Catalog
 from toolbudget.formats.providers import get_format
@@ -10,6 +10,9 @@ from toolbudget.selection.offer import Offer
 from toolbudget.tokens.counter import Counter
 from toolbudget.tool import Json, Tool
 
+if TYPE_CHECKING:
+    from toolbudget.lint.collapse import CollapseMap
+
 
 class Call(NamedTuple):
     tool: Tool
@@ -17,23 +20,39 @@ class Call(NamedTuple):
 
 
 class Shelf:
-    def __init__(self, tools: Sequence[Tool], previous: "Shelf | None" = None) -> None:
-        self.catalog = Catalog(tools)
-        kept = list(previous._offers.items()) if previous else []
+    """The registered tools, and the merged ones that a collapse map lets stand in for them."""
+
+    def __init__(
+        self, registered: Catalog, collapse: "CollapseMap | None" = None, previous: "Shelf | None" = None
+    ) -> None:
+        self._collapse = collapse
+        stand_ins = collapse.apply(registered.tools) if collapse else {}
+        self.members: dict[str, list[str]] = defaultdict(list)
+        for id, merged in stand_ins.items():
+            self.members[merged.id].append(id)
+        extra = {tool.id: tool for tool in stand_ins.values()}.values()
+        self.catalog = Catalog([*registered.tools, *extra]) if extra else registered
+        kept = previous._offers.copy().items() if previous else ()
         self._offers: dict[str, Offer] = {
             id: offer for id, offer in kept if (tool := self.catalog.by_id.get(id)) is offer.tool or tool == offer.tool
         }
 
     def tokens(self, id: str, counter: Counter, level: str = "lossless") -> int:
         # Names differ little between providers, so count under the strictest one's.
-        return self._offer(id).tokens(level, counter, self.catalog.names("openai")[id])
+        return self._offer(id).tokens(level, counter, self.catalog.name_of(id, "openai"))
 
     def prepared(self, id: str, format: str, level: str = "lossless") -> Prepared:
         """The tool trimmed, named and repaired for a provider."""
-        return self._offer(id).prepared(level, get_format(format), self.catalog.names(format)[id])
+        return self._offer(id).prepared(level, get_format(format), self.catalog.name_of(id, format))
 
     def resolve(self, tool: Tool, arguments: Json | str | None) -> Call:
-        return Call(tool, self._offer(tool.id).check(arguments))
+        offer = self._offer(tool.id)
+        restored = offer.restore(arguments)
+        if self._collapse and tool.id in self.members:
+            id, restored = self._collapse.resolve(tool.id, restored)
+            return Call(self.catalog.by_id[id], restored)
+        offer.check(restored)
+        return Call(tool, restored)
 
     def _offer(self, id: str) -> Offer:
         if id not in self._offers:

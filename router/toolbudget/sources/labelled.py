@@ -1,6 +1,7 @@
 """Requests with the tools they need: the rows of a suite, of feedback and of training."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from toolbudget.errors import LoadError
 from toolbudget.formats.messages import read_messages
 from toolbudget.sources.document import read_document
 from toolbudget.tool import Json, Origin
+
+TOP = 5
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,11 @@ class Labelled:
     messages: list[Any]
     where: Origin | str
     fields: Json = field(default_factory=dict)
+
+
+def recall(needs: list[list[str]], ids: list[str]) -> float:
+    """The share of the needs that `ids` meet, out of at most five."""
+    return min(1.0, sum(not set(need).isdisjoint(ids) for need in needs) / min(len(needs), TOP)) if needs else 1.0
 
 
 def read_labelled(row: Any, where: Origin | str) -> Labelled:
@@ -45,7 +53,18 @@ def rows_in(path: str | Path) -> Iterator[tuple[Any, Origin]]:
             yield value, Origin(document, (at,))
 
 
-def label_conversation(log: Any, where: Origin | str) -> Iterator[Labelled]:
+def read_training_rows(source: Iterable[Any] | str | os.PathLike[str]) -> list[Labelled]:
+    """Labelled rows and logged conversations, in any mix, from a file or from memory."""
+    is_path = isinstance(source, str | os.PathLike)
+    items = rows_in(os.fspath(source)) if is_path else ((row, f"rows[{at}]") for at, row in enumerate(source))  # type: ignore[arg-type]
+    rows: list[Labelled] = []
+    for item, where in items:
+        is_row = isinstance(item, Labelled) or (isinstance(item, dict) and ("needs" in item or "query" in item))
+        rows += [read_labelled(item, where)] if is_row else _label_conversation(item, where)
+    return rows
+
+
+def _label_conversation(log: Any, where: Origin | str) -> Iterator[Labelled]:
     """A row for each user turn of a logged request or list of messages, labelled with the tools that it led to."""
     turns = log
     if isinstance(log, dict):

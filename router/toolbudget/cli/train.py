@@ -1,0 +1,34 @@
+"""`toolbudget train`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolbudget.cli.common import BundledExamples, EncoderName, ExamplesPath, ToolPaths, printable, show_notices
+from toolbudget.lint.files import write_atomically
+from toolbudget.router import Router
+from toolbudget.sources.labelled import read_training_rows
+
+
+def command(
+    paths: Annotated[list[str], typer.Argument(metavar="ROWS...", help="Labelled rows or logged conversations.")],
+    tools: ToolPaths,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Written only if it helps.")] = Path("learned.npz"),
+    examples: ExamplesPath = None,
+    encoder: EncoderName = None,
+    bundled_examples: BundledExamples = True,
+) -> None:
+    """Learn which tools your users' requests need. Exits with 1 if the result is no better than not learning."""
+    show_notices()
+    rows = [row for path in paths for row in read_training_rows(path)]
+    router = Router(tools, examples=examples, encoder=encoder, bundled_examples=bundled_examples)
+    report = router.learn(rows)
+    if unknown := report.unknown_tools:
+        print(printable(f"Passed over {len(unknown)} unknown names: {', '.join(unknown[:10])}"), file=sys.stderr)
+    print(report.summary)
+    if not router.learned:
+        raise typer.Exit(1)
+    write_atomically(output, router.learned.to_bytes())
+    print(f"Use --learned {output}")

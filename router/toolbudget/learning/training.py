@@ -1,0 +1,106 @@
+"""Learn from labelled rows, and keep the result only if it does better on rows that it has not seen."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+
+from toolbudget.catalog import Catalog
+from toolbudget.formats.messages import read_messages
+from toolbudget.learning.classifier import Sample, fit_classifier
+from toolbudget.ranking.encoders import Encoder
+from toolbudget.ranking.learned import Learned, word_features
+from toolbudget.ranking.request import Request, read_request
+from toolbudget.ranking.vectors import THREADS
+from toolbudget.sources.labelled import Labelled, recall
+
+MIN_ROWS, MAX_ROWS = 5, 100_000
+_MAX_HELD_OUT = 800
+_EMBEDDED_ROWS = 7_000
+_TRUST = (0.3, 0.6, 0.8, 0.95)
+
+
+@dataclass(frozen=True)
+class LearnReport:
+    adopted: bool
+    rows: int
+    """The rows that could be used."""
+    held_out: int
+    before: float
+    after: float
+    """Recall@5 on the held-out rows, without any learning and with this."""
+    unknown_tools: tuple[str, ...]
+    """Names in the rows that match no tool, or several. Needs that only they meet were passed over."""
+    summary: str
+
+
+def learn(
+    rows: Sequence[Labelled], catalog: Catalog, encoder: Encoder, score: Callable[[Labelled], dict[str, float]]
+) -> tuple[Learned | None, LearnReport]:
+    """`score` ranks a row without any learning."""
+    rows, unknown = _with_ids(rows[-MAX_ROWS:], catalog)
+    if len(rows) < MIN_ROWS:
+        summary = f"Not adopted: {len(rows)} rows name a known tool, and learning takes at least {MIN_ROWS}."
+        return None, LearnReport(False, len(rows), 0, 0.0, 0.0, unknown, summary)
+    random.Random(0).shuffle(rows)
+    held = min(_MAX_HELD_OUT, max(2, len(rows) // 5))
+    requests = [read_request(row.query, read_messages(row.messages)) for row in rows]
+    samples = _samples(rows, requests, held, encoder)
+    trial = _calibrated(fit_classifier(samples[held:], encoder.key), samples[:held])
+    cases = [
+        (row.needs, score(row), trial.suggest(request, sample.vector, encoder.key))
+        for row, request, sample in zip(rows[:held], requests, samples, strict=False)
+        if sample.vector is not None
+    ]
+
+    def measure(trust: float) -> tuple[float, float]:
+        """Recall@5, and how high in those five, which decides when recall cannot."""
+        model, tops = replace(trial, trust=trust), []
+        for needs, scores, suggestion in cases:
+            blended = model.blend(dict.fromkeys(suggestion.chances, 0.0) | scores, suggestion)
+            tops.append((needs, sorted(blended, key=lambda id: -blended[id])[:5]))
+        return fmean(recall(needs, top) for needs, top in tops), fmean(
+            recall(needs, top[:size]) for needs, top in tops for size in (1, 2, 3)
+        )
+
+    before, trust = measure(0), max(_TRUST, key=measure)
+    after = measure(trust)
+    verdict = "Adopted" if after > before else "Not adopted, as it is no better"
+    summary = f"{verdict}: recall@5 {before[0]:.3f} -> {after[0]:.3f} on {held:,} held-out rows of {len(rows):,}."
+    report = LearnReport(after > before, len(rows), held, before[0], after[0], unknown, summary)
+    if not report.adopted:
+        return None, report
+    return replace(fit_classifier(samples, encoder.key), trust=trust, usual=trial.usual), report
+
+
+def _with_ids(rows: Sequence[Labelled], catalog: Catalog) -> tuple[list[Labelled], tuple[str, ...]]:
+    names = dict.fromkeys(name for row in rows for need in row.needs for name in need)
+    ids = {name: tools[0].id for name in names if len(tools := catalog.look_up(name)) == 1}
+    usable = []
+    for row in rows:
+        needs = [known for need in row.needs if (known := [ids[name] for name in need if name in ids])]
+        if needs and row.query.strip():
+            usable.append(replace(row, needs=needs))
+    return usable, tuple(name for name in names if name not in ids)
+
+
+def _samples(rows: list[Labelled], requests: list[Request], held: int, encoder: Encoder) -> list[Sample]:
+    sets = [tuple(sorted({need[0] for need in row.needs})) for row in rows]
+    each, seen, wanted = max(1, _EMBEDDED_ROWS // len(set(sets))), Counter[tuple[str, ...]](), list(range(held))
+    for at in range(held, len(rows)):
+        seen[sets[at]] += 1
+        if seen[sets[at]] <= each:
+            wanted.append(at)
+    with ThreadPoolExecutor(THREADS) as pool:
+        vectors = dict(zip(wanted, pool.map(lambda at: encoder.embed_request(requests[at])[0], wanted), strict=True))
+    return [Sample(word_features(requests[at]), sets[at], vectors.get(at)) for at in range(len(rows))]
+
+
+def _calibrated(model: Learned, unseen: list[Sample]) -> Learned:
+    nearness = [(model.respond(one.features).max(), (model.centres @ one.vector).max()) for one in unseen]  # type: ignore[operator]
+    # Capped, since rows that repeat each other would make only their exact words seem familiar.
+    return replace(model, usual=np.clip(np.quantile(nearness, 0.05, axis=0), 0.3, 0.65).astype(np.float32))

@@ -1,0 +1,27 @@
+"""Say what a tool's score rests on."""
+
+from collections.abc import Sequence
+
+from toolbudget.ranking.index import Index
+from toolbudget.ranking.request import Request
+from toolbudget.ranking.words import split_words, terms
+from toolbudget.tool import Json
+
+
+def explain(index: Index, request: Request, ids: Sequence[str]) -> dict[str, Json]:
+    """For each tool: the part of the request nearest to it, their cosine, and the words that they share."""
+    parts = [" ".join(request.clauses[start:end]) for start, end in request.views]
+    parts += ["(the conversation so far)"] * bool(request.context)
+    words = list(dict.fromkeys(split_words(parts[0])))
+    matched = index.texts.scores([terms(word) for word in words]) > 0
+    vectors = index.encoder.embed_request(request)
+    reasons = {}
+    for id in ids:
+        row = index.row_of[id]
+        cosines = vectors @ index.vectors[row]
+        reasons[id] = {
+            "meaning": round(float(cosines.max()), 3),
+            "clause": parts[cosines.argmax()],
+            "words": [word for word, hit in zip(words, matched[:, row], strict=True) if hit],
+        }
+    return reasons
