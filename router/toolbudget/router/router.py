@@ -76,6 +76,10 @@ class Router:
         return self.snapshot.catalog.tools
 
     @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    @property
     def learned(self) -> Learned | None:
         return self.snapshot.learned
 
