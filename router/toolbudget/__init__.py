@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from toolbudget.catalog import Filter as Filter
     from toolbudget.errors import ToolbudgetError as ToolbudgetError
     from toolbudget.fitting.fit import fit as fit
+    from toolbudget.lint.collapse import CollapseMap as CollapseMap
+    from toolbudget.lint.collapse import collapse as collapse
+    from toolbudget.lint.run import lint_tools as lint_tools
+    from toolbudget.lint.trim import trim_tool as trim_tool
     from toolbudget.llm import ChatModel as ChatModel
     from toolbudget.router import Router as Router
     from toolbudget.router.rewriting import Rewriter as Rewriter
@@ -35,6 +39,10 @@ _HOMES = {
     "Tool": "tool",
     "ToolbudgetError": "errors",
     "load_tools": "sources.load",
+    "CollapseMap": "lint.collapse",
+    "collapse": "lint.collapse",
+    "lint_tools": "lint.run",
+    "trim_tool": "lint.trim",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,5 +1,6 @@
 """`toolbudget lint`."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from toolbudget.lint.files import write_atomically
 from toolbudget.lint.report import Report
 from toolbudget.lint.reporters import REPORTERS, as_markdown, as_sarif_text, as_text
 from toolbudget.lint.rule import plural
-from toolbudget.lint.run import lint, make_baseline
+from toolbudget.lint.run import lint_tools, make_baseline
 from toolbudget.lint.settings import Settings, find_settings, read_settings
 from toolbudget.sources.document import Document, read_document
 from toolbudget.sources.load import document_tools, find_files
@@ -53,7 +54,7 @@ def command(
         raise InputError(f"unknown format {format!r}; use one of {', '.join(REPORTERS)}")
     settings = read_settings(config) if config else find_settings(Path.cwd())
     flags: dict[str, Any] = {
-        **{"max_tool_tokens": max_tool_tokens, "target": target, "model": model, "window": window},
+        "max_tool_tokens": max_tool_tokens, "target": target, "model": model, "window": window,
         "ignore": [*settings.ignore, *(ignore or ())],
         "fail_on": [*settings.fail_on, *(fail_on or ())],
         "paths": paths or ([] if connect or imports else None),
@@ -62,13 +63,14 @@ def command(
     settings = replace(settings, **{key: value for key, value in flags.items() if value is not None})
     if not (settings.paths or connect or imports):
         raise InputError("nothing to lint: name a file or folder, or set paths in toolbudget.toml")
+    gc.set_threshold(100_000)  # a run keeps most of what it makes, so looking for garbage often is a tenth of its time
     documents = list(_documents(settings))
     tools = [tool for one in (_fixed(documents) if fix else documents) for tool in document_tools(one, server)]
     tools += _from_code(connect or [], imports or [], server)
     if update_baseline and settings.baseline:
         make_baseline(tools, settings).save(settings.baseline)
         print(f"Wrote {settings.baseline}.", file=sys.stderr)
-    report = lint(tools, settings, Baseline.load(settings.baseline) if settings.baseline else None)
+    report = lint_tools(tools, settings, Baseline.load(settings.baseline) if settings.baseline else None)
     print(as_text(report, verbose) if format == "text" else REPORTERS[format](report))
     _write_extras(report, summary, sarif)
     raise typer.Exit(0 if report.passed else 1)

@@ -15,7 +15,7 @@ from toolbudget.lint.settings import Settings, suggestion
 from toolbudget.tool import Tool
 
 
-def lint(tools: Iterable[Tool], settings: Settings | None = None, baseline: Baseline | None = None) -> Report:
+def lint_tools(tools: Iterable[Tool], settings: Settings | None = None, baseline: Baseline | None = None) -> Report:
     """Nothing is read, run or contacted: `settings.paths` and `settings.baseline` are for the caller to load."""
     catalog = _catalog(tools, settings)
     found = list(_problems(catalog))
