@@ -1,0 +1,144 @@
+"""The tools that conversations draw on: their names, sizes and definitions, and the picks made from them."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from cachetools import LRUCache
+
+from toolbudget.catalog import Catalog, Filter
+from toolbudget.config import MAX_QUERY_CHARS
+from toolbudget.conversation.finder import FIND_TOOLS, find_tools, finder_tool, servers_of
+from toolbudget.conversation.steps import Step
+from toolbudget.conversation.terms import Terms
+from toolbudget.formats.providers import get_format
+from toolbudget.formats.write import write_entry
+from toolbudget.router import Router
+from toolbudget.router.options import Settings
+from toolbudget.router.scope import Scope
+from toolbudget.selection.offer import UNTRIMMED
+from toolbudget.selection.result import Picked
+from toolbudget.selection.shelf import Shelf
+from toolbudget.sources.load import check_unique
+from toolbudget.tokens.counter import Counter
+from toolbudget.tool import Json, Tool
+
+_REMEMBERED = 20_000
+
+
+class Stock:
+    """One version of a registry. What it remembers only spares work, apart from `thinking_cuts`."""
+
+    def __init__(
+        self, router: Callable[[], Router], shelf: Shelf, scope: Scope, settings: Settings, within: Filter | None = None
+    ) -> None:
+        self._router, self._within = router, within
+        self.shelf, self.scope, self.level = shelf, scope, settings.trim
+        self.ids = [tool.id for tool in scope.tools]
+        self.pinned = [scope.require(name, "pin").id for name in settings.pinned]
+        name = FIND_TOOLS
+        while shelf.catalog.look_up(name):
+            name = name.replace("find_", "find_more_")
+        self.finder = finder_tool(servers_of(scope.tools), name)
+        self.lock = threading.Lock()
+        self.thinking_cuts: LRUCache[bytes, int] = LRUCache(_REMEMBERED)
+        self._picks: LRUCache[bytes, tuple[Picked, ...]] = LRUCache(_REMEMBERED)
+        self._entries: dict[tuple[str, str, str], Json] = {}
+        self._sizes: dict[tuple[str, str], int] = {}
+
+    @classmethod
+    def of(cls, router: Router, within: Filter | None) -> "Stock":
+        snapshot, settings = router.snapshot, router.settings
+        return cls(lambda: router, snapshot.shelf, snapshot.scope(settings.filters, within), settings, within)
+
+    def id_of(self, name: str) -> str | None:
+        tools = self.scope.look_up(name)
+        return tools[0].id if len(tools) == 1 else None
+
+    def ids_of(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.id_of, names))))
+
+    def name(self, id: str, format: str | None) -> str:
+        """With no format, a framework sends the tool, under its own name unless that is shared."""
+        own = self.shelf.catalog.by_id[id].name
+        return own if not format and self.id_of(own) == id else self.shelf.catalog.name_of(id, format or "openai")
+
+    def entry(self, id: str, format: str, level: str | None = None) -> Json:
+        """Shared between requests, so not to be edited."""
+        key = id, format, level or self.level
+        if key not in self._entries:
+            self._entries[key] = write_entry(self.shelf.prepared(*key).tool, get_format(format))
+        return self._entries[key]
+
+    def tokens(self, id: str, counter: Counter, level: str | None = None) -> int:
+        return self.shelf.tokens(id, counter, level or self.level)
+
+    def total(self, counter: Counter) -> int:
+        return self._size("all", counter, lambda: self.scope.total_tokens(counter) - counter.overhead())
+
+    def finder_tokens(self, counter: Counter) -> int:
+        return self._size("finder", counter, lambda: counter.tool(self.finder))
+
+    def picks(self, step: Step, terms: Terms, count: int) -> tuple[Picked, ...]:
+        facts = [step.query, step.context, terms.model.name, terms.model.window, count]
+        key = hashlib.blake2b(json.dumps(facts).encode(), digest_size=16).digest()
+        with self.lock:
+            picks = self._picks.get(key)
+        if picks is None:
+            half = MAX_QUERY_CHARS // 2
+            query = step.query if len(step.query) <= 2 * half else step.query[:half] + step.query[-half:]
+            picked = self._router().route(
+                query,
+                messages=step.context,
+                within=self._within,
+                model=terms.model.name,
+                window=terms.model.window,
+                min_tools=count,
+                max_tools=count,
+            )
+            picks = tuple(one for one in picked.selected if one.id in self.scope)
+            with self.lock:
+                picks = self._picks.setdefault(key, picks)
+        return picks
+
+    def find(self, arguments: Json | str | None) -> list[str]:
+        return [tool.id for tool in find_tools(self._router(), arguments, within=self._within) if tool.id in self.scope]
+
+    def _size(self, what: str, counter: Counter, count: Callable[[], int]) -> int:
+        if (what, counter.family) not in self._sizes:
+            self._sizes[what, counter.family] = count()
+        return self._sizes[what, counter.family]
+
+
+class OwnStock(Stock):
+    """A request's own tools. They are sent word for word, so calls come back just as the app declared them."""
+
+    def __init__(self, tools: Sequence[Tool], entries: Sequence[Json], settings: Settings, **router: Any) -> None:
+        check_unique(tools)
+        self._tools, self._arguments = tools, router | {"trim": UNTRIMMED, "max_share": settings.max_share}
+        self._building = threading.Lock()
+        self._own = {tool.id: entry for tool, entry in zip(tools, entries, strict=True)}
+        catalog = Catalog(tools)
+        shelf = Shelf(catalog)
+        pinned = tuple(name for name in settings.pinned if catalog.look_up(name))  # other requests may have the rest
+        super().__init__(self._index, shelf, Scope(catalog, shelf, (), None), Settings(trim=UNTRIMMED, pinned=pinned))
+        # Code that the provider runs can call these, and cannot search for them.
+        self.pinned += [tool.id for tool in tools if set(tool.extras.get("allowed_callers") or ()) - {"direct"}]
+
+    def name(self, id: str, format: str | None) -> str:
+        return self.shelf.catalog.by_id[id].name
+
+    def entry(self, id: str, format: str, level: str | None = None) -> Json:
+        return self._own[id]
+
+    def _index(self) -> Router:
+        """Built on first use: a list that is sent whole needs no model."""
+        with self._building:
+            return self._built
+
+    @cached_property
+    def _built(self) -> Router:
+        return Router(self._tools, **self._arguments)

@@ -1,0 +1,149 @@
+"""What a model allows between turns, and what each way of changing its tools costs."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from toolbudget.budget.shares import Budget
+from toolbudget.errors import UnknownModelError
+from toolbudget.router.options import Settings
+from toolbudget.tokens.counter import Counter, counter_for
+from toolbudget.tokens.models import DEFAULT_WINDOW, ModelInfo, base_model, model_info, prices_of
+
+Caching = Literal["none", "head", "all"]
+"""How far the provider caches a request. `head` is the tools and the system prompt."""
+
+_CLAUDE = re.compile(r"claude-(opus|sonnet|haiku|fable|mythos)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
+_GPT = re.compile(r"(?<![a-z])gpt-(\d)(?:\.(\d+))?(?!\d)")
+_UNKNOWN_READ = 0.25
+
+# What a typical agent's conversation is expected to bring. benchmarks/conversation.py shows how well they serve.
+_REQUESTS_PER_TURN = 2
+_TURNS_AHEAD = 8
+_GROWTH = 6_000  # tokens of history to come, on average over those turns
+_CHANGE_RATE, _MISS_RATE = 0.7, 0.2
+_PICKS = 5
+_SEARCH = 1_500  # writing a search, and the wait for it, as input tokens
+_REUSE = 0.03
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Costs are in tokens at the model's plain input price."""
+
+    model: ModelInfo
+    counter: Counter
+    ceiling: int
+    caching: Caching
+    read: float
+    write: float
+    binds_thinking: bool
+    """The model refuses its earlier thinking if anything before it has changed."""
+    appends_found: bool
+    """Tools that a search finds can be added in the messages, leaving `tools` as it is."""
+    appends_ahead: bool
+    """So can those picked ahead."""
+
+    def fits(self, tokens: int) -> bool:
+        return self.counter.high(tokens + self.counter.overhead()) <= self.ceiling
+
+    def rewrite(self, size: "Size") -> float:
+        """The price of losing the cache."""
+        cached = {"none": 0, "head": size.system, "all": size.system + size.history}[self.caching]
+        return (self.write - self.read) * cached
+
+    def search(self, size: "Size") -> float:
+        """The price of one more round trip."""
+        history_rate = self.read if self.caching == "all" else 1
+        return _SEARCH + self.read * size.system + history_rate * size.history
+
+    def hold(self, tokens: float, turns: float) -> float:
+        """The price of sending some tools again and again."""
+        rate = 1 if self.appends_ahead and self.caching != "all" else self.read
+        return tokens * rate * _REQUESTS_PER_TURN * turns
+
+    def miss(self, size: "Size", tool_tokens: float) -> float:
+        """The price of a search that picking ahead would have spared."""
+        if self.appends_found:
+            return self.search(size) + self.load(_PICKS * tool_tokens)
+        return self.search(size) + self.rewrite(size) + self.load(_PICKS * tool_tokens)
+
+    def load(self, tokens: float) -> float:
+        """The price of a new tool: appended ones stay, and listed ones can go at the next change."""
+        stays = _TURNS_AHEAD if self.appends_ahead and self.caching == "all" else 1
+        return tokens * (self.write - self.read) + self.hold(tokens, stays)
+
+    def pays_to_keep(self, tokens: int, size: "Size", tool_tokens: float) -> bool:
+        """Whether an idle tool is worth its place at a moment when the cache is lost anyway."""
+        return _REUSE * self.miss(size, tool_tokens) > self.load(tokens)
+
+    def pays_to_evict(self, tokens: int, size: "Size") -> bool:
+        """Whether idle tools cost more over the next turns than losing the cache to be rid of them."""
+        return self.hold(tokens, _TURNS_AHEAD / 2) > self.rewrite(size) + _SEARCH
+
+    def whole_pays(self, tokens: int, count: int, size: "Size") -> bool:
+        """Whether a registry that fits is cheaper sent whole, and cached, than routed."""
+        if not self.fits(tokens) or tokens > Budget.system_and_tools:
+            return False
+        size = Size(size.system, size.history + _GROWTH)
+        each = tokens / count
+        picked = min(_PICKS, count) * each
+        whole = tokens * (self.read * _REQUESTS_PER_TURN + (self.write - self.read) / _TURNS_AHEAD)
+        routed = _CHANGE_RATE * self.load(picked) + _MISS_RATE * self.miss(size, each)
+        if not self.appends_ahead:
+            routed += _CHANGE_RATE * self.rewrite(size) + (1 - _CHANGE_RATE) * self.hold(picked, 1)
+        return count <= _PICKS or whole <= routed
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of a request less its tools, in tokens."""
+
+    system: int = 0
+    history: int = 0
+
+
+def terms_for(
+    settings: Settings, format: str | None = None, caching: Caching = "all", *, must_open_with_thought: bool = False
+) -> Terms:
+    """With no `format`, the caller can only hand over a list, so nothing is appended."""
+    try:
+        model = model_info(settings.model, settings.window)
+    except UnknownModelError:
+        model = ModelInfo(settings.model, DEFAULT_WINDOW, "default", prices_of(settings.model))
+    prices, name = model.prices, base_model(settings.model or "")
+    read = write = 1.0
+    if caching != "none" and not prices.input:
+        read = _UNKNOWN_READ
+    elif caching != "none" and prices.input and prices.cache_read is not None:
+        read, write = prices.cache_read / prices.input, (prices.cache_write or prices.input) / prices.input
+    appends = _can_append(name, format)
+    ceiling = int(model.window * settings.max_share)
+    return Terms(
+        model,
+        counter_for(settings.model, format if settings.model else None),
+        ceiling if settings.max_tokens is None else min(ceiling, settings.max_tokens),
+        caching,
+        read,
+        write,
+        binds_thinking=_binds_thinking(name),
+        appends_found=appends,
+        # Claude is handed tools in a call that we write for it, and we cannot write its thinking.
+        appends_ahead=appends and not must_open_with_thought,
+    )
+
+
+def _version(match: re.Match[str]) -> tuple[int, int]:
+    major, minor = match.groups()[-2:]
+    return int(major), int(minor or 0)
+
+
+def _can_append(model: str, format: str | None) -> bool:
+    if format == "anthropic" and (claude := _CLAUDE.search(model)):
+        return _version(claude) >= (4, 5)
+    return bool(format == "openai-responses" and (gpt := _GPT.search(model)) and _version(gpt) >= (5, 4))
+
+
+def _binds_thinking(model: str) -> bool:
+    claude = _CLAUDE.search(model)
+    return bool(claude and _version(claude) >= ((5, 1) if claude[1] in ("fable", "mythos") else (5, 5)))
