@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from toolbudget.catalog import Filter
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.arguments import parse_arguments
 from toolbudget.ranking.words import split_name
-from toolbudget.router import Router
 from toolbudget.tool import Json, Tool
+
+if TYPE_CHECKING:  # the gateway lists this tool before the router is loaded
+    from toolbudget.router import Router
 
 FIND_TOOLS = "find_tools"
 MAX_QUERIES = 8
@@ -70,7 +73,7 @@ def read_queries(arguments: Json | str | None) -> list[str]:
     return phrases
 
 
-def find_tools(router: Router, arguments: Json | str | None, *, within: Filter | None = None) -> list[Tool]:
+def find_tools(router: "Router", arguments: Json | str | None, *, within: Filter | None = None) -> list[Tool]:
     """Answer a call, best first. Bad arguments raise a `ToolCallError`, whose message is for the model."""
     phrases = read_queries(arguments)
     matches = router.search(phrases, max(_LEAST_FOUND, _FOUND_PER_QUERY * len(phrases)), within=within)
