@@ -1,0 +1,165 @@
+"""`/v1/registries`: whole registries, their policies, and export and import."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from toolbudget.errors import LoadError
+from toolbudget.formats.read import read_tools
+from toolbudget.formats.write import dump_tool
+from toolbudget.server import etags
+from toolbudget.server.access import grant_of
+from toolbudget.server.bodies import answer, answer_list, body_value, described_body
+from toolbudget.server.etags import IfMatch, IfNoneMatch, etag
+from toolbudget.server.service import RegistryName, enter, service_of
+from toolbudget.store.archive import VERSION, VERSION_KEY, export_registry, import_registry
+from toolbudget.store.editing import Edit
+from toolbudget.store.errors import ConflictError, StaleError
+from toolbudget.store.keys import Grant
+from toolbudget.store.policy import Policy
+from toolbudget.store.registry import Registry
+from toolbudget.tool import Json
+
+router = APIRouter(prefix="/v1/registries", tags=["registries"])
+TOOL_SCHEMA = {
+    "type": "object",
+    "description": "A tool in any provider's shape, which may also carry `server`, `tags` and `examples`.",
+    "properties": {"name": {"type": "string"}, "description": {"type": "string"}, "inputSchema": {"type": "object"}},
+}
+_TOOLS = {"tools": {"type": "array", "items": TOOL_SCHEMA}}
+_EXPORT = {VERSION_KEY: {"const": VERSION}, **_TOOLS, "policy": {"type": "object"}, "feedback": {"type": "array"}}
+
+
+class RegistryInfo(BaseModel):
+    name: str
+    version: str
+    tools: int
+    read_only: bool
+    policy: Policy
+    learned: bool = Field(description="Whether it routes with weights learned from feedback.")
+
+
+class RegistryList(BaseModel):
+    registries: list[RegistryInfo]
+
+
+class ToolPage(BaseModel):
+    tools: list[Json]
+    total: int
+    next: str | None = Field(description="The `cursor` of the next page.")
+
+
+@router.get("", response_model=RegistryList)
+def list_registries(request: Request) -> Response:
+    """The registries that this key reaches."""
+    grant, held = grant_of(request), service_of(request).registries.all()
+    return answer({"registries": [_info(registry, grant) for registry in held if grant.reaches(registry.name)]})
+
+
+@router.get("/{registry}", response_model=RegistryInfo)
+def read_registry(registry: RegistryName, request: Request) -> Response:
+    return _described(enter(request, "route", registry).registries.current(registry), request)
+
+
+@router.delete("/{registry}", status_code=204)
+async def delete_registry(registry: RegistryName, request: Request, if_match: IfMatch = None) -> None:
+    """Delete a registry with its feedback, weights and usage."""
+    await enter(request, "admin", registry, whole=True).edit(registry, lambda edit: _checked(edit, if_match).delete())
+
+
+@router.get("/{registry}/tools", response_model=ToolPage, responses={304: {"description": "Not changed"}})
+def read_registry_tools(
+    registry: RegistryName,
+    request: Request,
+    limit: Annotated[int | None, Query(ge=1, description="Without it, all the tools.")] = None,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9a-f]+\.[0-9]{1,9}$")] = None,
+    if_none_match: IfNoneMatch = None,
+) -> Response:
+    """The tools as they were registered. Pages never mix two versions: after a write, an older cursor gets 412."""
+    held = enter(request, "route", registry).registries.current(registry)
+    version, _, offset = (cursor or f"{held.version}.0").partition(".")
+    if version != held.version:
+        raise StaleError("the registry has changed since the first page; start again")
+    if etags.names_any(if_none_match, version):
+        return Response(status_code=304, headers=etag(version))
+    tools, start = held.tools(grant_of(request).within), int(offset)
+    end = start + (limit or len(tools))
+    rest = {"total": len(tools), "next": f"{version}.{end}" if end < len(tools) else None}
+    return answer_list("tools", map(dump_tool, tools[start:end]), rest, etag(version))
+
+
+@router.put(
+    "/{registry}/tools",
+    response_model=RegistryInfo,
+    responses={201: {"model": RegistryInfo}},
+    openapi_extra=described_body({"type": "object", "required": ["tools"], "properties": _TOOLS}),
+)
+async def replace_registry_tools(
+    registry: RegistryName, request: Request, if_match: IfMatch = None, if_none_match: IfNoneMatch = None
+) -> Response:
+    """Create a registry, or replace all its tools. Only the tools that changed are embedded."""
+    service, body = enter(request, "write", registry, whole=True), body_value(request)
+    if not isinstance(body, dict) or not isinstance(body.get("tools"), list):
+        raise LoadError('expected {"tools": [...]}')
+
+    def change(edit: Edit) -> Response:
+        _checked(edit, if_match, if_none_match).replace(list(read_tools(body["tools"])))
+        return _described(edit.save(), request, 200 if edit.old else 201)
+
+    return await service.edit(registry, change)
+
+
+@router.put("/{registry}/policy", response_model=RegistryInfo)
+async def set_policy(registry: RegistryName, policy: Policy, request: Request, if_match: IfMatch = None) -> Response:
+    """Set the lint policy, creating the registry if need be. It holds for tools that are added or changed later."""
+
+    def change(edit: Edit) -> Response:
+        _checked(edit, if_match).policy = policy
+        return _described(edit.save(), request)
+
+    return await enter(request, "admin", registry, whole=True).edit(registry, change)
+
+
+@router.get("/{registry}/export", response_model=Json)
+def export(registry: RegistryName, request: Request) -> Response:
+    """The tools, policy and feedback as one document."""
+    service = enter(request, "admin", registry, whole=True)
+    if registry == service.registries.reserved:
+        raise ConflictError(f"the registry {registry!r} is served from files; copy those instead")
+    return Response(export_registry(service.database, registry), media_type="application/json")
+
+
+@router.put(
+    "/{registry}/export",
+    response_model=RegistryInfo,
+    openapi_extra=described_body({"type": "object", "required": [VERSION_KEY, "tools"], "properties": _EXPORT}),
+)
+async def restore(
+    registry: RegistryName, request: Request, if_match: IfMatch = None, if_none_match: IfNoneMatch = None
+) -> Response:
+    """Import an export, in place of the registry's tools, policy and feedback."""
+    service, body = enter(request, "admin", registry, whole=True), body_value(request)
+    return await service.edit(
+        registry, lambda edit: _described(import_registry(_checked(edit, if_match, if_none_match), body), request)
+    )
+
+
+def _checked(edit: Edit, if_match: str | None, if_none_match: str | None = None) -> Edit:
+    etags.check(if_match, if_none_match, *([edit.old.version] if edit.old else []))
+    return edit
+
+
+def _described(registry: Registry, request: Request, status: int = 200) -> Response:
+    return answer(_info(registry, grant_of(request)), status, etag(registry.version))
+
+
+def _info(registry: Registry, grant: Grant) -> Json:
+    return {
+        "name": registry.name,
+        "version": registry.version,
+        "tools": len(registry.tools(grant.within)),
+        "read_only": bool(registry.files),
+        "policy": registry.policy.model_dump(),
+        "learned": bool(registry.weights),
+    }

@@ -1,0 +1,86 @@
+"""Run the service on uvicorn, in one process or in several workers on one port."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from toolbudget.errors import InputError
+from toolbudget.server.app import create_app
+from toolbudget.server.logs import log_as_json
+from toolbudget.server.metrics import MULTIPROCESS_VARIABLE
+from toolbudget.server.service import Service
+from toolbudget.server.settings import Settings
+from toolbudget.sources.document import STDIN
+
+DRAIN_SECONDS = 25
+# How long a busy thread may keep the interpreter from the others. Routing hands it over dozens of times in a
+# request, so at the default 5 ms a request would crawl whenever a registry is being indexed.
+_SWITCH_SECONDS = 0.0002
+_log = logging.getLogger("toolbudget")
+
+
+def serve(settings: Settings) -> None:
+    """On SIGTERM it stops listening, finishes the requests in progress and returns."""
+    if settings.workers > 1 and STDIN in settings.tools:
+        raise InputError("workers cannot share standard input; give --tools a file")
+    _prepare_process()
+    service = Service(settings)
+    with _listen(settings) as listener:
+        if settings.workers == 1:
+            signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining
+            uvicorn.Server(_config(create_app(service), settings)).run([listener])
+            return
+        service.close()  # it has checked the settings, migrated the database and built the encoder for them all
+        with tempfile.TemporaryDirectory(prefix="toolbudget-") as folder:
+            os.environ[MULTIPROCESS_VARIABLE] = folder
+            config = _config(partial(_worker_app, settings, Path(folder)), settings)
+            Multiprocess(config, sockets=[listener]).run()
+
+
+def _worker_app(settings: Settings, folder: Path) -> FastAPI:
+    _prepare_process()
+    return create_app(Service(settings, folder))
+
+
+def _prepare_process() -> None:
+    log_as_json()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise InputError(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    _log.info("listening on http://%s:%d", host, listener.getsockname()[1])
+    return listener
+
+
+def _config(app: FastAPI | partial[FastAPI], settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        factory=not isinstance(app, FastAPI),
+        workers=settings.workers,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than the idle time of common load balancers, which would meet a closed socket
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        timeout_worker_healthcheck=30,
+    )

@@ -1,0 +1,142 @@
+"""Work that no request waits for: follow the database and the files, train, and forget old usage."""
+
+import gc
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from toolbudget.errors import ToolbudgetError
+from toolbudget.server.access import Keyring
+from toolbudget.server.settings import Settings
+from toolbudget.server.siblings import Siblings
+from toolbudget.store import training
+from toolbudget.store.errors import UnavailableError
+from toolbudget.store.live import Registries
+from toolbudget.store.registry import DEFAULT_REGISTRY
+from toolbudget.store.rows import read_versions
+from toolbudget.store.usage import forget_usage
+from toolbudget.store.watched import WatchedFiles
+
+_POLL_SECONDS = 0.15
+_TRAIN_SECONDS = 2.0
+_RETRY_SECONDS = 2.0
+_LOADERS = 4
+_log = logging.getLogger("toolbudget")
+
+
+class Upkeep:
+    def __init__(
+        self,
+        settings: Settings,
+        registries: Registries,
+        keyring: Keyring,
+        files: WatchedFiles | None,
+        siblings: Siblings | None,
+    ) -> None:
+        self._settings, self._registries, self._keyring = settings, registries, keyring
+        self._files, self._siblings, self._database = files, siblings, registries.database
+        self._loaders = ThreadPoolExecutor(_LOADERS, "load")
+        self._loading: dict[str, Future[None]] = {}
+        self._unloaded: set[str] | None = None
+        self._threads: list[threading.Thread] = []
+        self._has_answered = True
+        self.is_ready = False
+        """Whether every registry that existed at the start has been loaded."""
+
+    @property
+    def database_is_up(self) -> bool:
+        return self._has_answered and not self._database.is_stalled
+
+    def start(self) -> None:
+        self._every(_POLL_SECONDS, "following the database", self._follow, retry=0.5)
+        self._every(_TRAIN_SECONDS, "training", self._train, retry=60)
+        self._every(3600, "forgetting old usage", lambda: forget_usage(self._database, self._settings.usage_days), 600)
+        if files := self._files:
+            self._every(_POLL_SECONDS, "following the files", lambda: files.update(self._registries))
+
+    def stop(self) -> None:
+        self._database.closing.set()
+        self._loaders.shutdown(wait=False, cancel_futures=True)
+        for thread in self._threads:
+            thread.join(2)
+
+    def _every(self, seconds: float, what: str, job: Callable[[], None], retry: float = _RETRY_SECONDS) -> None:
+        def repeat() -> None:
+            pause, failure = 0.0, None
+            while not self._database.closing.wait(pause):
+                earlier, failure = failure, self._attempt(what, job, failure)
+                if earlier and not failure:
+                    _log.info("%s works again", what)
+                pause = retry if failure else seconds
+
+        self._threads.append(threading.Thread(target=repeat, name=what, daemon=True))
+        self._threads[-1].start()
+
+    def _attempt(self, what: str, job: Callable[[], None], last_failure: type | None = None) -> type | None:
+        """The kind of failure, which is logged unless it is the same as the last."""
+        try:
+            job()
+        except Exception as error:
+            if type(error) is not last_failure and not self._database.closing.is_set():
+                is_expected = isinstance(error, ToolbudgetError)
+                _log.error("%s failed: %s", what, error if is_expected else "a fault", exc_info=not is_expected)
+            return type(error)
+        return None
+
+    def _follow(self) -> None:
+        registries, moment = self._registries, time.time()
+        try:
+            with self._database.probing():
+                self._keyring.refresh()
+                with self._database.reading() as connection:
+                    versions = read_versions(connection)
+                weights = training.weight_versions(registries)
+            self._has_answered = True
+        except UnavailableError:
+            self._has_answered = False
+            raise
+        versions.pop(registries.reserved or "", None)
+        stale = {name for name in versions if not registries.held(name)} | {
+            held.name
+            for held in registries.all()
+            if held.weights != weights.get(held.owner) or (not held.files and held.version != versions.get(held.name))
+        }
+        self._loading = {name: job for name, job in self._loading.items() if not job.done()}
+        for name in stale - self._loading.keys():
+            self._loading[name] = self._loaders.submit(self._load, name)
+        if self._siblings and not stale:
+            self._siblings.caught_up(moment)
+        if not self.is_ready:
+            self._check_ready(stale)
+
+    def _check_ready(self, stale: set[str]) -> None:
+        # Only those that have been stale since the start: a busy registry may never be up to date at a poll.
+        first = set(stale) if self._unloaded is None else self._unloaded
+        self._unloaded = {name for name in first & stale if not self._registries.held(name)}
+        if not self._unloaded and not (self._files and not self._registries.held(DEFAULT_REGISTRY)):
+            for registry in self._registries.all():
+                self._load(registry.name)
+            gc.freeze()  # or each full collection would walk every schema, and stall requests meanwhile
+            self.is_ready = True
+            _log.info("ready")
+
+    def _load(self, name: str) -> None:
+        def load() -> None:
+            self._registries.refresh(name)
+            training.load_weights(self._registries, name)
+
+        if self._attempt(f"loading the registry {name!r}", load):
+            self._database.closing.wait(_RETRY_SECONDS)
+
+    def _train(self) -> None:
+        registries = self._registries
+        for registry in registries.all() if self.is_ready else ():
+            # Unavailable: the database is down, which is logged elsewhere, or another replica is training.
+            with suppress(UnavailableError):
+                if training.is_due(registries, registry):
+                    with self._database.lock(training.training_lock(registry), seconds=0):
+                        if training.is_due(registries, registry):
+                            training.train(registries, registry)

@@ -1,0 +1,84 @@
+"""`/v1/usage`: take usage records in, and report them against the shares."""
+
+from dataclasses import replace
+from statistics import fmean
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from toolbudget.budget.alerts import shares_of
+from toolbudget.budget.report import usage_report
+from toolbudget.budget.shares import SHARES, Budget
+from toolbudget.budget.usage import UsageRecord
+from toolbudget.errors import LimitError
+from toolbudget.server.access import grant_of
+from toolbudget.server.alerts import LOOK_BACK
+from toolbudget.server.bodies import answer
+from toolbudget.server.feedback import Accepted, RegistryQuery, rows_and_registry, rows_body
+from toolbudget.server.service import enter
+from toolbudget.store.database import in_chunks
+from toolbudget.store.live import no_registry
+from toolbudget.store.registry import DEFAULT_REGISTRY, NAME_PATTERN
+from toolbudget.store.usage import add_usage, read_usage
+from toolbudget.tool import Json
+
+router = APIRouter(tags=["usage"])
+MAX_RECORDS = 50_000
+_POINTS = 60
+
+
+@router.post(
+    "/v1/usage",
+    response_model=Accepted,
+    openapi_extra=rows_body("records", {"$ref": "#/components/schemas/UsageRecord"}),
+)
+def send_usage(request: Request, registry: RegistryQuery = None) -> Response:
+    """Store usage records. They hold counts and names; any other key is dropped."""
+    rows, name = rows_and_registry(request, "records", registry)
+    service = enter(request, "route", name)
+    if len(rows) > MAX_RECORDS:
+        raise LimitError(f"send at most {MAX_RECORDS:,} records at once, not {len(rows):,}")
+    if name != DEFAULT_REGISTRY and not service.exists(name):
+        raise no_registry(name)
+    records = [_read_record(row, at) for at, row in enumerate(rows)]
+    add_usage(service.database, name, records)
+    for record in records:
+        service.metrics.count_usage(name, record, service.settings.budget)
+    return answer({"accepted": len(records)})
+
+
+@router.get("/v1/usage", response_model=Json)
+def report_usage(
+    request: Request,
+    registry: Annotated[str, Query(pattern=NAME_PATTERN)] = DEFAULT_REGISTRY,
+    latest: Annotated[int, Query(ge=1, le=MAX_RECORDS, description="How many of the newest records.")] = LOOK_BACK,
+) -> Response:
+    """What `toolbudget report --json` prints, over all replicas' records, plus `series`: the shares over time."""
+    service = enter(request, "route", registry)
+    records, budget = read_usage(service.database, registry, latest), service.settings.budget
+    report = usage_report(records, budget)
+    if grant_of(request).within:  # the tool that grew may be one that this key cannot see
+        report = replace(report, alerts=tuple(replace(alert, grew=None) for alert in report.alerts))
+    return answer(report.to_dict() | {"series": _series(records, budget)})
+
+
+def _read_record(row: Any, at: int) -> UsageRecord:
+    try:
+        return UsageRecord.model_validate(row)
+    except ValidationError as error:
+        raise RequestValidationError([one | {"loc": ("records", at, *one["loc"])} for one in error.errors()]) from None
+
+
+def _series(records: list[UsageRecord], budget: Budget) -> list[Json]:
+    """Each point is the mean of a run of records."""
+    sized = [(one.time, shares_of(one.tokens, window)) for one in records if (window := one.window_under(budget))]
+    return [
+        {
+            "time": (time := run[-1][0]) and time.isoformat(),
+            "requests": len(run),
+            "shares": {name: fmean(shares[at] for _, shares in run) for at, name in enumerate(SHARES)},
+        }
+        for run in in_chunks(sized, len(sized) // _POINTS + 1)
+    ]

@@ -1,0 +1,1 @@
+"""Named registries and all that belongs to them, in SQLite or PostgreSQL."""

@@ -1,0 +1,65 @@
+"""Requests that callers labelled with the right tools. This is the only place where a query is kept."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from toolbudget.catalog import Filter
+from toolbudget.config import MAX_QUERY_CHARS
+from toolbudget.errors import LimitError, SelectionError
+from toolbudget.formats.messages import read_messages
+from toolbudget.sources.labelled import read_labelled
+from toolbudget.store.registry import Registry
+from toolbudget.store.tables import feedback, weights
+from toolbudget.tool import Json
+
+MAX_ROWS = 100_000
+"""In one request."""
+
+
+def clean_row(value: Any, where: str) -> Json:
+    """A valid row, less the keys that training does not read."""
+    row = read_labelled(value, where)
+    if len(row.query) > MAX_QUERY_CHARS:
+        raise LimitError(f"{where}: the query is longer than {MAX_QUERY_CHARS:,} characters")
+    read_messages(row.messages)
+    return {"query": row.query, "needs": row.needs} | ({"messages": row.messages} if row.messages else {})
+
+
+def label_rows(values: Sequence[Any], registry: Registry, within: Filter | None) -> list[Json]:
+    """Rows that name each tool by its id, which stays right when a namesake is added."""
+    if len(values) > MAX_ROWS:
+        raise LimitError(f"send at most {MAX_ROWS:,} rows at once, not {len(values):,}")
+    find = registry.router.snapshot.catalog.find
+    rows = [clean_row(value, f"rows[{at}]") for at, value in enumerate(values)]
+    for at, row in enumerate(rows):
+        try:
+            row["needs"] = [[find(name, within).id for name in need] for need in row["needs"]]
+        except SelectionError as error:
+            raise SelectionError(f"rows[{at}]: {error}") from None
+    return rows
+
+
+def add_feedback(connection: Connection, owner: str, rows: Sequence[Json]) -> None:
+    if rows:
+        connection.execute(feedback.insert(), [{"registry": owner, "row": json.dumps(row)} for row in rows])
+
+
+def replace_feedback(connection: Connection, owner: str, rows: Sequence[Json]) -> None:
+    """What was learned from the old rows goes with them."""
+    for table in (feedback, weights):
+        connection.execute(table.delete().where(table.c.registry == owner))
+    add_feedback(connection, owner, rows)
+
+
+def read_feedback(connection: Connection, owner: str, latest: int | None = None) -> dict[int, Json]:
+    """By serial number, oldest first."""
+    query = select(feedback.c.id, feedback.c.row).where(feedback.c.registry == owner)
+    found = connection.execute(query.order_by(feedback.c.id.desc()).limit(latest)).all()
+    return {id: json.loads(row) for id, row in reversed(found)}
+
+
+def count_feedback(connection: Connection, owner: str, after: int = 0) -> int:
+    return connection.scalar(select(func.count()).where(feedback.c.registry == owner, feedback.c.id > after)) or 0

@@ -1,0 +1,70 @@
+"""The current schema. A change here needs a migration, and a new `SCHEMA_VERSION`."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+SCHEMA_VERSION = "0001"
+VERSION_TABLE = "toolbudget_version"
+metadata = MetaData()
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+# JSON is kept as ASCII text: that keeps the order of keys, and characters that PostgreSQL's own types refuse.
+registries = Table(
+    "toolbudget_registries",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("version", Text, nullable=False),
+    Column("policy", Text, nullable=False),
+)
+tools = Table(
+    "toolbudget_tools",
+    metadata,
+    Column("registry", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("position", BigInteger, nullable=False),
+    Column("definition", Text, nullable=False),
+)
+vectors = Table(
+    "toolbudget_vectors",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
+)
+feedback = Table(
+    "toolbudget_feedback",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("registry", Text, nullable=False),
+    Column("row", Text, nullable=False),
+    Index("toolbudget_feedback_by_registry", "registry", "id"),
+    sqlite_autoincrement=True,
+)
+weights = Table(
+    "toolbudget_weights",
+    metadata,
+    Column("registry", Text, primary_key=True),
+    Column("encoder", Text, primary_key=True),
+    Column("last_feedback", BigInteger, nullable=False),
+    Column("rows", Integer, nullable=False),
+    Column("version", Text),
+    Column("data", LargeBinary),
+)
+usage = Table(
+    "toolbudget_usage",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("registry", Text, nullable=False),
+    Column("received", Double, nullable=False),
+    Column("record", Text, nullable=False),
+    Index("toolbudget_usage_by_registry", "registry", "id"),
+    Index("toolbudget_usage_by_age", "received"),
+    sqlite_autoincrement=True,
+)
+keys = Table(
+    "toolbudget_keys",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("grants", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("revoked", Double),
+)
