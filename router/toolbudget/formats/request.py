@@ -150,6 +150,10 @@ class Request:
             return self._with(self.layout.tools, kept)
         return self.without_tools()
 
+    def with_tool_list(self, entries: Any) -> "Request":
+        """Put exactly this in place of the whole list."""
+        return self._with(self.layout.tools, entries)
+
     def without_tools(self) -> "Request":
         """Providers refuse an empty list, and settings for tools that are not there."""
         body = self.body
