@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from toolbudget.budget.shares import Budget as Budget
     from toolbudget.budget.usage import usage_record as usage_record
     from toolbudget.catalog import Filter as Filter
+    from toolbudget.conversation.conversation import Conversation as Conversation
     from toolbudget.errors import ToolbudgetError as ToolbudgetError
     from toolbudget.fitting.fit import fit as fit
     from toolbudget.lint.collapse import CollapseMap as CollapseMap
@@ -33,6 +34,7 @@ _HOMES = {
     "usage_record": "budget.usage",
     "ChatModel": "llm",
     "Rewriter": "router.rewriting",
+    "Conversation": "conversation.conversation",
     "Filter": "catalog",
     "Router": "router",
     "Selection": "selection.result",

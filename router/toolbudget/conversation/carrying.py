@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from toolbudget.conversation.steps import Step
 from toolbudget.conversation.stock import Stock
 from toolbudget.conversation.terms import Size, Terms
+from toolbudget.formats.providers import get_format
+from toolbudget.selection.offer import UNTRIMMED
 from toolbudget.selection.result import Picked
 
 _CANDIDATES = 10
@@ -37,6 +39,10 @@ class Carried:
     def __contains__(self, id: str) -> bool:
         return self.whole or id in self.listed or id in self.appended
 
+    def note_calls(self, ids: Sequence[str]) -> None:
+        self.called.update(ids)
+        self.wanted |= dict.fromkeys(ids, self.turn)
+
     def continued(self, tokens: int) -> "Carried":
         """The start of a request that refers to this one by id."""
         kept = Carried(**{name: copy(value) for name, value in vars(self).items()})
@@ -44,53 +50,73 @@ class Carried:
         return kept
 
 
+@dataclass(frozen=True)
+class Frame:
+    """What a request has besides its messages."""
+
+    format: str | None = None
+    """None where a framework writes the request."""
+    forced: Sequence[str] = ()
+    """The ids of the tools that `tool_choice` names."""
+    others: int = 0
+    """How many tools it has that are not ours to route."""
+    other_tokens: int = 0
+    system: int = 0
+    start: Carried | None = None
+    """What was carried by the stored response that it continues."""
+    is_kept: bool = False
+    """Whether the messages hold what was appended before, so that only the last turn needs a pick."""
+
+
 class Carrier:
-    def __init__(self, stock: Stock, terms: Terms, max_listed: int, system: int, start: Carried | None = None) -> None:
-        self.stock, self.terms, self._max_listed = stock, terms, max_listed
+    def __init__(self, stock: Stock, terms: Terms, frame: Frame) -> None:
+        self.stock, self.terms, self._frame, start = stock, terms, frame, frame.start
+        limit = get_format(frame.format or "openai").max_tools
+        self._max_listed = limit - frame.others - len(frame.forced) - 1 if limit else len(stock.ids)
         self.carried = start.continued(0) if start else Carried(dict.fromkeys(stock.pinned, stock.level))
-        self._size = Size(system, self.carried.stored)
-        self._total = stock.total(terms.counter)
+        self._size = Size(frame.system, self.carried.stored)
+        self._total = stock.total(terms.counter, UNTRIMMED)
         self._usual = self._total / max(1, len(stock.ids))
         self._may_evict = not terms.binds_thinking and not (start and terms.appends_found)
 
-    def follow(self, steps: Sequence[Step], *, is_kept: bool = False) -> Carried:
-        """`is_kept` says that the messages hold what was appended before, so that only the last turn needs a pick."""
-        carried = self.carried
-        if not carried.turn and not is_kept:
+    def follow(self, steps: Sequence[Step]) -> Carried:
+        carried, is_kept = self.carried, self._frame.is_kept
+        if self.terms.binds_thinking and not self._frame.format:
+            carried.whole = True  # a framework sends the thinking back as it is, so the list may never change
+        elif not carried.turn and not is_kept:
             carried.whole = self._whole_pays(Size())
         for step in steps:
             if carried.whole:
                 break
             self._size = Size(self._size.system, carried.stored + step.tokens)
             before = dict(carried.listed)
-            self._take(step, picks_ahead=not (is_kept and self.terms.appends_ahead) or step is steps[-1])
+            self._take(step, is_settled=is_kept and self.terms.appends_ahead and step is not steps[-1])
             if carried.whole or carried.listed != before:
                 carried.changed_at = step.end
         return carried
 
-    def tokens(self) -> int:
-        """Of all that the model sees, the search tool included."""
-        if self.carried.whole:
-            return sum(map(self._tokens, self.stock.ids))
-        ids = self.carried.listed.keys() | self.carried.appended.keys()
-        return sum(map(self._tokens, ids)) + self.stock.finder_tokens(self.terms.counter)
+    def tokens(self, ids: Iterable[str] | None = None) -> int:
+        """Of all that the model sees, or would see with these of our tools."""
+        carried = self.carried
+        if carried.whole:
+            return self.stock.total(self.terms.counter, self.stock.level) + self._frame.other_tokens
+        ids = {*carried.listed, *carried.appended} if ids is None else ids
+        return sum(map(self._tokens, ids)) + self.stock.finder_tokens(self.terms.counter) + self._frame.other_tokens
 
     def affordable(self, found: Sequence[str]) -> list[str]:
         """The found tools that fit beside those that this turn has called. The best one always does."""
         carried, chosen = self.carried, list(found[:1])
         needed = {*self.stock.pinned, *(id for id in carried.called if carried.wanted.get(id) == carried.turn)}
         for id in found[1:]:
-            tokens = sum(map(self._tokens, {*needed, *chosen, id})) + self.stock.finder_tokens(self.terms.counter)
-            chosen += [id] * self.terms.fits(tokens)
+            chosen += [id] * self.terms.fits(self.tokens({*needed, *chosen, id}))
         return chosen
 
-    def _take(self, step: Step, picks_ahead: bool) -> None:
+    def _take(self, step: Step, is_settled: bool) -> None:
         carried, terms, stock = self.carried, self.terms, self.stock
         called, found, loaded = map(stock.ids_of, (step.called, step.found, step.loaded))
         if any(id not in carried for id in called):
             carried.surprised_at = step.end
-        carried.called.update(called)
-        carried.wanted |= dict.fromkeys(called, carried.turn)
+        carried.note_calls(called)
         if terms.appends_found:
             carried.appended |= {id: None for id in loaded if id not in carried}
         else:
@@ -99,7 +125,7 @@ class Carrier:
         picks: list[Picked] = []
         if step.query:
             carried.turn += 1
-            if picks_ahead and not loaded:
+            if not is_settled and not loaded:
                 picks = self._worth_having(step, is_changing=bool(must))
         needed = [*found, *loaded, *(one.id for one in picks)]
         carried.wanted |= dict.fromkeys(needed, carried.turn)
@@ -110,7 +136,7 @@ class Carrier:
             return
         if not terms.appends_ahead:
             carried.listed |= levels
-        elif step.is_open:
+        elif step.is_open and not is_settled:
             carried.appended |= dict.fromkeys(levels, step.end)
         self._evict(step, {*called, *needed}, [one.id for one in picks], is_broken)
 
@@ -165,9 +191,10 @@ class Carrier:
         terms, count = self.terms, len(self.stock.ids)
         if not count or count > self._max_listed + 1:
             return not count
-        if terms.binds_thinking and not terms.appends_ahead:
-            return terms.fits(self._total)  # any change of the list would cost the model its thinking
-        return terms.whole_pays(self._total, count, size)
+        if not terms.fits(self._total + self._frame.other_tokens):
+            return False
+        # Where the model's thinking is bound to a list, any change would cost it that thinking.
+        return (terms.binds_thinking and not terms.appends_ahead) or terms.whole_pays(self._total, count, size)
 
     def _tokens(self, id: str) -> int:
         return self.stock.tokens(id, self.terms.counter, self.carried.listed.get(id))

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from toolbudget.catalog import Filter
-from toolbudget.conversation.carrying import Carried, Carrier
+from toolbudget.conversation.carrying import Carrier, Frame
 from toolbudget.conversation.finder import NOTHING_FOUND
 from toolbudget.conversation.steps import FOUND, Step, read_steps
 from toolbudget.conversation.stock import Stock
 from toolbudget.conversation.terms import Terms, terms_for
 from toolbudget.errors import ToolCallError
-from toolbudget.formats.providers import get_format
 from toolbudget.router import Router
-from toolbudget.router.options import Settings
 from toolbudget.router.snapshot import Snapshot
+from toolbudget.selection.offer import UNTRIMMED
 from toolbudget.selection.result import Cost
 from toolbudget.tool import Json, Tool
 
@@ -21,10 +20,11 @@ from toolbudget.tool import Json, Tool
 class Plan:
     """What one request carries."""
 
-    def __init__(self, carrier: Carrier, settings: Settings, format: str | None, forced: Sequence[str]) -> None:
-        self._carrier, self._format = carrier, format
-        self._stock, self.carried, terms = carrier.stock, carrier.carried, carrier.terms
-        stock, carried, counter = self._stock, self.carried, terms.counter
+    def __init__(self, stock: Stock, terms: Terms, frame: Frame, steps: Sequence[Step]) -> None:
+        self._carrier = carrier = Carrier(stock, terms, frame)
+        self.carried = carried = carrier.follow(steps)
+        self.stock, self.terms, self._format = stock, terms, frame.format
+        counter, forced = terms.counter, frame.forced
         self.whole = carried.whole
         """Whether every tool is sent, and so no search tool."""
         self.finder = None if self.whole else stock.finder
@@ -37,21 +37,21 @@ class Plan:
             carrier.tokens() + extra + overhead,
             overhead,
             terms.model,
-            settings.band,
+            terms.band,
             counter.method,
             counter.error,
-            lambda: stock.total(counter) + overhead,
+            lambda: stock.total(counter, UNTRIMMED) + frame.other_tokens + overhead,
         )
         self.mode = "whole" if self.whole else "appended" if terms.appends_ahead else "listed"
 
     @property
     def tools(self) -> list[Tool]:
         """The tools of `ids`, as they were registered."""
-        return [self._stock.shelf.catalog.by_id[id] for id in self.ids]
+        return [self.stock.shelf.catalog.by_id[id] for id in self.ids]
 
     @property
     def note(self) -> str:
-        count = len(self._stock.ids)
+        count = len(self.stock.ids)
         if self.whole and self.cost.status == "over":
             return f"all {count} tools are sent, because this model refuses a list that changes"
         if self.whole:
@@ -59,12 +59,17 @@ class Plan:
         how = "added in the messages" if self.mode == "appended" else "in a list that changes only on need"
         return f"{len(self.ids)} of {count} tools are sent, {how}"
 
+    def still_adds(self, name: str, at: int) -> bool:
+        """Whether the message at this index, which added the tool when it was written, is still to do so."""
+        id = self.stock.id_of(name)
+        return bool(id and id in self.ids and self.terms.appends_found and at >= self.carried.evicted.get(id, 0))
+
     def find(self, arguments: Json | str | None) -> list[str]:
         """The ids that a call of the search tool adds. Bad arguments raise `ToolCallError`."""
-        return self._carrier.affordable(self._stock.find(arguments))
+        return self._carrier.affordable(self.stock.find(arguments))
 
     def announce(self, ids: Sequence[str]) -> str:
-        return FOUND + ", ".join(self._stock.name(id, self._format) for id in ids) if ids else NOTHING_FOUND
+        return FOUND + ", ".join(self.stock.name(id, self._format) for id in ids) if ids else NOTHING_FOUND
 
     def answer(self, arguments: Json | str | None) -> str:
         """The result of a call of the search tool. Once it is in the messages, plans carry the tools that it names."""
@@ -72,30 +77,6 @@ class Plan:
             return self.announce(self.find(arguments))
         except ToolCallError as error:
             return str(error)
-
-
-def make_plan(
-    stock: Stock,
-    terms: Terms,
-    settings: Settings,
-    steps: Sequence[Step],
-    *,
-    format: str | None = None,
-    forced: Sequence[str] = (),
-    others: int = 0,
-    system: int = 0,
-    start: Carried | None = None,
-    is_kept: bool = False,
-) -> Plan:
-    """`others` is the number of tools that the request has besides, and `system` the tokens of its system prompt."""
-    ids = stock.ids_of(forced)
-    limit = get_format(format or "openai").max_tools or len(stock.ids) + others + len(ids) + 1
-    carrier = Carrier(stock, terms, limit - others - len(ids) - 1, system, start)
-    # A framework sends the model's thinking back as it is, so there the list must never change.
-    carrier.carried.whole |= terms.binds_thinking and not format
-    if not carrier.carried.whole:
-        carrier.follow(steps, is_kept=is_kept)
-    return Plan(carrier, settings, format, ids)
 
 
 class Policy:
@@ -123,9 +104,8 @@ class Policy:
     def plan(self, messages: Iterable[Any], *, model: str | None = None, forced: Sequence[str] = ()) -> Plan:
         """`messages` is the whole conversation in any provider's shape, and `forced` names tools that must be there."""
         stock, settings = self.stock, self.router.settings.updated({"model": model})
-        return make_plan(
-            stock, terms_for(settings), settings, read_steps(list(messages), stock.finder.name), forced=forced
-        )
+        steps = read_steps(list(messages), stock.finder.name)
+        return Plan(stock, terms_for(settings), Frame(forced=stock.ids_of(forced)), steps)
 
     def answer(self, arguments: Json | str | None, *, model: str | None = None) -> str:
         """`Plan.answer`, for a caller that no longer has the plan."""

@@ -47,7 +47,7 @@ def read_steps(messages: Sequence[Any], finder: str) -> list[Step]:
     steps, chain, chars = [Step()], hashlib.blake2b(digest_size=16), 0
     spoken: deque[tuple[int, Json]] = deque(maxlen=_SPOKEN)
     calls: deque[tuple[int, Json]] = deque(maxlen=_CALLS)
-    searches: set[str] = set()
+    not_searches: set[str] = set()
     for at, raw in enumerate(map(plain, messages)):
         message, step = _read(raw, at), steps[-1]
         if message.role == "assistant":
@@ -56,14 +56,14 @@ def read_steps(messages: Sequence[Any], finder: str) -> list[Step]:
             step.reply_end = at + 1
         for part in message.parts:
             chars += _size(part)
-            if part.kind == "call" and part.name == finder:
-                searches.add(part.call_id)
-            elif part.kind == "call":
+            if part.kind == "call" and part.name != finder:
+                not_searches.add(part.call_id)
                 step.called.append(part.name)
                 calls.append((at, {"role": "assistant", "tool_calls": [{"function": {"name": part.name}}]}))
             elif part.kind == "result":
-                step.loaded += _references(part.content)
-                if part.name == finder or (part.call_id and part.call_id in searches):
+                step.loaded += references_in(part.content)
+                # The call itself is not here if the provider stores the conversation.
+                if part.name == finder or not (part.name or part.call_id in not_searches):
                     step.found += _names_in(part.content)
             elif part.name == "server_tool_use":
                 step.is_open = False
@@ -123,7 +123,7 @@ def _parsed(arguments: Any) -> Any:
         return arguments
 
 
-def _references(content: Any) -> list[str]:
+def references_in(content: Any) -> list[str]:
     blocks = content if isinstance(content, list) else ()
     return [
         str(one.get("tool_name")) for one in blocks if isinstance(one, dict) and one.get("type") == "tool_reference"

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache
 
@@ -26,28 +26,38 @@ from toolbudget.sources.load import check_unique
 from toolbudget.tokens.counter import Counter
 from toolbudget.tool import Json, Tool
 
-_REMEMBERED = 20_000
+if TYPE_CHECKING:
+    from toolbudget.conversation.carrying import Carried
+
+T = TypeVar("T")
+_REMEMBERED = 10_000
 
 
 class Stock:
-    """One version of a registry. What it remembers only spares work, apart from `thinking_cuts`."""
+    """One version of a registry. A request is valid without anything that is remembered here."""
 
     def __init__(
-        self, router: Callable[[], Router], shelf: Shelf, scope: Scope, settings: Settings, within: Filter | None = None
+        self,
+        router: Callable[[], Router],
+        shelf: Shelf,
+        scope: Scope,
+        settings: Settings,
+        within: Filter | None = None,
+        taken: Collection[str] = (),
     ) -> None:
         self._router, self._within = router, within
         self.shelf, self.scope, self.level = shelf, scope, settings.trim
         self.ids = [tool.id for tool in scope.tools]
         self.pinned = [scope.require(name, "pin").id for name in settings.pinned]
         name = FIND_TOOLS
-        while shelf.catalog.look_up(name):
+        while name in taken or shelf.catalog.look_up(name):
             name = name.replace("find_", "find_more_")
         self.finder = finder_tool(servers_of(scope.tools), name)
         self.lock = threading.Lock()
         self.thinking_cuts: LRUCache[bytes, int] = LRUCache(_REMEMBERED)
-        self._picks: LRUCache[bytes, tuple[Picked, ...]] = LRUCache(_REMEMBERED)
+        self.stored: LRUCache[str, Carried] = LRUCache(_REMEMBERED)
+        self._known: LRUCache[Hashable, Any] = LRUCache(_REMEMBERED)
         self._entries: dict[tuple[str, str, str], Json] = {}
-        self._sizes: dict[tuple[str, str], int] = {}
 
     @classmethod
     def of(cls, router: Router, within: Filter | None) -> "Stock":
@@ -73,58 +83,71 @@ class Stock:
             self._entries[key] = write_entry(self.shelf.prepared(*key).tool, get_format(format))
         return self._entries[key]
 
+    def deferred(self, id: str, format: str) -> Json:
+        key = id, format, "deferred"
+        if key not in self._entries:
+            self._entries[key] = self.entry(id, format) | {"defer_loading": True}
+        return self._entries[key]
+
     def tokens(self, id: str, counter: Counter, level: str | None = None) -> int:
         return self.shelf.tokens(id, counter, level or self.level)
 
-    def total(self, counter: Counter) -> int:
-        return self._size("all", counter, lambda: self.scope.total_tokens(counter) - counter.overhead())
+    def total(self, counter: Counter, level: str) -> int:
+        return self.once((level, counter.family), lambda: sum(self.tokens(id, counter, level) for id in self.ids))
 
     def finder_tokens(self, counter: Counter) -> int:
-        return self._size("finder", counter, lambda: counter.tool(self.finder))
+        return self.once(("finder", counter.family), lambda: counter.tool(self.finder))
 
-    def picks(self, step: Step, terms: Terms, count: int) -> tuple[Picked, ...]:
-        facts = [step.query, step.context, terms.model.name, terms.model.window, count]
-        key = hashlib.blake2b(json.dumps(facts).encode(), digest_size=16).digest()
-        with self.lock:
-            picks = self._picks.get(key)
-        if picks is None:
+    def picks(self, step: Step, terms: Terms, count: int) -> list[Picked]:
+        def route() -> list[Picked]:
             half = MAX_QUERY_CHARS // 2
-            query = step.query if len(step.query) <= 2 * half else step.query[:half] + step.query[-half:]
             picked = self._router().route(
-                query,
+                step.query if len(step.query) <= 2 * half else step.query[:half] + step.query[-half:],
                 messages=step.context,
                 within=self._within,
                 model=terms.model.name,
                 window=terms.model.window,
+                max_share=terms.band.high,
+                max_tokens=terms.ceiling,
                 min_tools=count,
                 max_tools=count,
             )
-            picks = tuple(one for one in picked.selected if one.id in self.scope)
-            with self.lock:
-                picks = self._picks.setdefault(key, picks)
-        return picks
+            return [one for one in picked.selected if one.id in self.scope]
+
+        # Keyed by the recent talk alone, so that picks are still known once an app cuts the start of its history.
+        facts = [step.query, step.context, terms.model.name, terms.ceiling, count]
+        return self.once(hashlib.blake2b(json.dumps(facts).encode(), digest_size=16).digest(), route)
 
     def find(self, arguments: Json | str | None) -> list[str]:
         return [tool.id for tool in find_tools(self._router(), arguments, within=self._within) if tool.id in self.scope]
 
-    def _size(self, what: str, counter: Counter, count: Callable[[], int]) -> int:
-        if (what, counter.family) not in self._sizes:
-            self._sizes[what, counter.family] = count()
-        return self._sizes[what, counter.family]
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        with self.lock:
+            known: T | None = self._known.get(key)
+        if known is None:
+            known = work()
+            with self.lock:
+                known = self._known.setdefault(key, known)
+        return known
 
 
 class OwnStock(Stock):
     """A request's own tools. They are sent word for word, so calls come back just as the app declared them."""
 
-    def __init__(self, tools: Sequence[Tool], entries: Sequence[Json], settings: Settings, **router: Any) -> None:
+    def __init__(
+        self, own: Sequence[tuple[Tool, Json]], taken: Collection[str], settings: Settings, **router: Any
+    ) -> None:
+        tools = [tool for tool, _ in own]
         check_unique(tools)
-        self._tools, self._arguments = tools, router | {"trim": UNTRIMMED, "max_share": settings.max_share}
+        self._tools, self._arguments = tools, router | {"trim": UNTRIMMED}
         self._building = threading.Lock()
-        self._own = {tool.id: entry for tool, entry in zip(tools, entries, strict=True)}
+        self._own = {tool.id: entry for tool, entry in own}
         catalog = Catalog(tools)
         shelf = Shelf(catalog)
         pinned = tuple(name for name in settings.pinned if catalog.look_up(name))  # other requests may have the rest
-        super().__init__(self._index, shelf, Scope(catalog, shelf, (), None), Settings(trim=UNTRIMMED, pinned=pinned))
+        super().__init__(
+            self._index, shelf, Scope(catalog, shelf, (), None), Settings(trim=UNTRIMMED, pinned=pinned), taken=taken
+        )
         # Code that the provider runs can call these, and cannot search for them.
         self.pinned += [tool.id for tool in tools if set(tool.extras.get("allowed_callers") or ()) - {"direct"}]
 

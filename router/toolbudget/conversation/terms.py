@@ -1,10 +1,10 @@
 """What a model allows between turns, and what each way of changing its tools costs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from toolbudget.budget.shares import Budget
+from toolbudget.budget.shares import Budget, Share
 from toolbudget.errors import UnknownModelError
 from toolbudget.router.options import Settings
 from toolbudget.tokens.counter import Counter, counter_for
@@ -33,6 +33,7 @@ class Terms:
 
     model: ModelInfo
     counter: Counter
+    band: Share
     ceiling: int
     caching: Caching
     read: float
@@ -46,6 +47,9 @@ class Terms:
 
     def fits(self, tokens: int) -> bool:
         return self.counter.high(tokens + self.counter.overhead()) <= self.ceiling
+
+    def caching_only(self, caching: Caching) -> "Terms":
+        return replace(self, caching=caching, read=1, write=1) if caching == "none" else replace(self, caching=caching)
 
     def rewrite(self, size: "Size") -> float:
         """The price of losing the cache."""
@@ -83,7 +87,7 @@ class Terms:
 
     def whole_pays(self, tokens: int, count: int, size: "Size") -> bool:
         """Whether a registry that fits is cheaper sent whole, and cached, than routed."""
-        if not self.fits(tokens) or tokens > Budget.system_and_tools:
+        if tokens > Budget.system_and_tools:
             return False
         size = Size(size.system, size.history + _GROWTH)
         each = tokens / count
@@ -103,9 +107,7 @@ class Size:
     history: int = 0
 
 
-def terms_for(
-    settings: Settings, format: str | None = None, caching: Caching = "all", *, must_open_with_thought: bool = False
-) -> Terms:
+def terms_for(settings: Settings, format: str | None = None, *, must_open_with_thought: bool = False) -> Terms:
     """With no `format`, the caller can only hand over a list, so nothing is appended."""
     try:
         model = model_info(settings.model, settings.window)
@@ -113,17 +115,18 @@ def terms_for(
         model = ModelInfo(settings.model, DEFAULT_WINDOW, "default", prices_of(settings.model))
     prices, name = model.prices, base_model(settings.model or "")
     read = write = 1.0
-    if caching != "none" and not prices.input:
+    if not prices.input:
         read = _UNKNOWN_READ
-    elif caching != "none" and prices.input and prices.cache_read is not None:
+    elif prices.cache_read is not None:
         read, write = prices.cache_read / prices.input, (prices.cache_write or prices.input) / prices.input
     appends = _can_append(name, format)
     ceiling = int(model.window * settings.max_share)
     return Terms(
         model,
         counter_for(settings.model, format if settings.model else None),
+        settings.band,
         ceiling if settings.max_tokens is None else min(ceiling, settings.max_tokens),
-        caching,
+        "all",
         read,
         write,
         binds_thinking=_binds_thinking(name),

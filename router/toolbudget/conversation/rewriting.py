@@ -1,0 +1,119 @@
+"""Turn a request into the one to send."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolbudget.conversation import anthropic, responses
+from toolbudget.conversation.carrying import Carried, Frame
+from toolbudget.conversation.policy import Plan
+from toolbudget.conversation.steps import read_steps, text_tokens
+from toolbudget.conversation.stock import Stock
+from toolbudget.conversation.terms import Caching, Terms, terms_for
+from toolbudget.conversation.thinking import thinking_cut, without_thinking
+from toolbudget.conversation.turn import Turn
+from toolbudget.formats.messages import forced_names, plain
+from toolbudget.formats.request import Request
+from toolbudget.formats.write import write_entry
+from toolbudget.router.options import Settings
+from toolbudget.tool import Json, Tool
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    stock: Stock
+    settings: Settings
+    fixed: Sequence[tuple[Tool, Json]] = ()
+    """Function tools of the request that are not in the stock, and are always sent."""
+    may_retry: bool = False
+    """Whether the caller will ask again with `forget_thinking` if the provider refuses the model's thinking."""
+
+    def prepare(self, request: Request, model: str | None = None, forget_thinking: bool = False) -> Turn:
+        """The function tools of `request` only mark the place of ours, and carry the cache mark."""
+        stock, format, others = self.stock, request.format.name, request.other_tools
+        terms = self._terms(request, model)
+        messages = [_with_plain_blocks(message) for message in request.messages]
+        declared = {str(entry.get("name")) for entry in others} | {tool.name for tool, _ in self.fixed}
+        if format == "anthropic" and terms.binds_thinking and anthropic.is_outdated(messages, stock, declared):
+            messages = [without_thinking(message) for message in messages if not anthropic.is_ours(message)]
+        steps = read_steps(messages, stock.finder.name)
+        frame = Frame(
+            format,
+            forced=stock.ids_of(forced_names(request.tool_choice)),
+            others=len(others) + len(self.fixed),
+            other_tokens=sum(terms.counter.tool(tool) for tool, _ in self.fixed),
+            system=text_tokens(request.system),
+            start=self._stored(request),
+            is_kept=any(anthropic.is_ours(one) or responses.is_ours(one, stock) for one in messages),
+        )
+        plan = Plan(stock, terms, frame, steps)
+        if terms.binds_thinking:
+            is_derived = not (plan.whole or frame.is_kept)
+            cut = len(messages) * forget_thinking
+            if is_derived:
+                cut = thinking_cut(plan, messages, steps, may_retry=self.may_retry, forget=forget_thinking)
+            if not plan.whole and any(id not in plan.carried.listed for id in frame.forced):
+                cut = len(messages)  # a forced tool has to be listed, for this request alone
+            messages[:cut] = map(without_thinking, messages[:cut])
+
+        has_own_search = any(entry.get("type") == "tool_search" for entry in others)
+        searches_natively = format == "openai-responses" and terms.appends_found and not (has_own_search or plan.whole)
+        if format == "anthropic":
+            messages = anthropic.write_messages(plan, messages, steps, declared)
+        elif format == "openai-responses":
+            items = list(map(request.as_message, messages))
+            messages = responses.write_items(plan, items, has_search=has_own_search or terms.appends_found)
+        if messages != request.messages and not (plan.whole and request.messages[:1] == [request.get("input")]):
+            request = request.with_messages(messages)
+        request = request.with_tools(request.format.wrap(self._entries(request, plan, searches_natively)))
+        return Turn(request, plan, steps[-1].tokens, searches_natively=searches_natively)
+
+    def _entries(self, request: Request, plan: Plan, searches_natively: bool) -> list[Json]:
+        stock, shape = self.stock, request.format
+        entries = [entry for _, entry in self.fixed]
+        if plan.finder:
+            entries.append(
+                responses.search_entry(plan.finder) if searches_natively else write_entry(plan.finder, shape)
+            )
+        levels = {} if plan.whole else plan.carried.listed
+        entries += (stock.entry(id, shape.name, levels.get(id)) for id in plan.listed)
+        if shape.name == "anthropic" and plan.terms.appends_found and not plan.whole:
+            entries += anthropic.deferred_entries(plan)
+        return entries
+
+    def _terms(self, request: Request, model: str | None) -> Terms:
+        settings = self.settings.updated({"model": model or request.model})
+        format = request.format.name
+        terms = terms_for(settings, format, must_open_with_thought=request.get("thinking.type") == "enabled")
+        needs_marks = format in ("anthropic", "bedrock") or "claude" in (settings.model or "")
+        # Marks come and go, and what a model's thinking is bound to must not follow them.
+        if needs_marks and not terms.binds_thinking:
+            return terms.caching_only(_marked(request))
+        return terms
+
+    def _stored(self, request: Request) -> Carried | None:
+        if not request.get("previous_response_id", "conversation"):
+            return None
+        with self.stock.lock:
+            known = self.stock.stored.get(str(request.get("previous_response_id")))
+        return known or replace(Carried(), listed=dict.fromkeys(self.stock.pinned, self.stock.level))
+
+
+def _marked(request: Request) -> Caching:
+    def has_mark(blocks: Any) -> bool:
+        return isinstance(blocks, list) and any(
+            isinstance(block, dict) and (block.get("cache_control") or "cachePoint" in block) for block in blocks
+        )
+
+    contents = (message.get("content") for message in reversed(request.messages) if isinstance(message, dict))
+    if request.get("cache_control") or any(map(has_mark, contents)):
+        return "all"
+    return "head" if has_mark(request.system) or has_mark(request.get(*request.layout.tools)) else "none"
+
+
+def _with_plain_blocks(message: Any) -> Any:
+    """Apps put an SDK's own blocks back into their history."""
+    content = message.get("content") if isinstance(message, dict) else None
+    if isinstance(content, list) and not all(isinstance(block, dict) for block in content):
+        return message | {"content": list(map(plain, content))}
+    return message

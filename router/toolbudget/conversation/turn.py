@@ -1,0 +1,96 @@
+"""One request of a conversation: the body to send, and what to do with the calls that come back."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from toolbudget.conversation import anthropic, responses
+from toolbudget.conversation.policy import Plan
+from toolbudget.conversation.replies import ModelCall, calls_in, read_reply, result_messages, write_result
+from toolbudget.errors import SelectionError, ToolCallError
+from toolbudget.formats.arguments import parse_arguments
+from toolbudget.formats.messages import plain
+from toolbudget.formats.request import Request
+from toolbudget.selection.shelf import Call
+from toolbudget.tool import Json, Tool
+
+
+class Turn:
+    def __init__(self, request: Request, plan: Plan, tokens: int, *, searches_natively: bool = False) -> None:
+        self.request, self._tokens, self._searches_natively = request, tokens, searches_natively
+        self.plan = plan
+        self.format = request.format.name
+        self.ids, self.cost, self.mode, self.note = plan.ids, plan.cost, plan.mode, plan.note
+
+    @property
+    def body(self) -> Json:
+        """Ready to send. It shares its parts with the body given and with later ones, so copy what you edit."""
+        return self.request.body
+
+    @property
+    def messages(self) -> list[Any]:
+        """As they are sent. Keep them as the history, and the next request says for itself what was sent."""
+        return [self.request.as_message(message) for message in self.request.messages]
+
+    def reply(self, response: object) -> list[Json]:
+        """What the response adds to the history."""
+        return read_reply(response, self.format)
+
+    def calls(self, response: object) -> list[ModelCall]:
+        return calls_in(self.reply(response))
+
+    def results(self, response: object, run: Callable[[Tool, Json], Any]) -> list[Json]:
+        """The messages that answer every call of the response; none if it made no call.
+
+        Searches are answered here. Other calls go to `run`, which is given the registered tool and checked arguments.
+        A call that does not check out, or for which `run` raises `ToolCallError`, gets the error as its result.
+        """
+        self.remember(response)
+        results = [self.answer(call) if self.is_search(call) else self._run(call, run) for call in self.calls(response)]
+        return result_messages(results, self.format)
+
+    def is_search(self, call: ModelCall) -> bool:
+        return self._searches_natively if call.is_tool_search else call.name == self.plan.stock.finder.name
+
+    def answer(self, call: ModelCall) -> Json:
+        """The result of a search: a message or an item for OpenAI, and a block of the next user message elsewhere."""
+        plan, found, error = self.plan, [], None
+        try:
+            found = plan.find(call.arguments)
+        except ToolCallError as fault:
+            error = str(fault)
+        new = [id for id in found if id not in plan.ids]
+        if call.is_tool_search:
+            again = [id for id in found if id not in plan.listed][:1]  # an empty answer would say that there is none
+            return responses.search_output(plan.stock, call.id, new or again)
+        if new and self.format == "anthropic" and plan.terms.appends_found:
+            return write_result(call, anthropic.references(plan.stock, new), self.format)
+        return write_result(call, error or plan.announce(found), self.format, is_error=bool(error))
+
+    def resolve(self, name: str, arguments: Json | str | None = None) -> Call:
+        """Map a call back to the registered tool and its arguments, and validate them."""
+        stock = self.plan.stock
+        try:
+            tool = stock.scope.require(name, "call")
+        except SelectionError as error:
+            raise ToolCallError(str(error)) from None
+        return stock.shelf.resolve(tool, arguments)
+
+    def remember(self, response: object) -> None:
+        """Let a request that names this response as `previous_response_id` carry on from here."""
+        if self.format != "openai-responses" or self.body.get("store") is False or self.plan.whole:
+            return
+        stock, carried = self.plan.stock, self.plan.carried.continued(self._tokens)
+        carried.note_calls(stock.ids_of([call.name for call in self.calls(response)]))
+        with stock.lock:
+            stock.stored[str(plain(response).get("id"))] = carried
+
+    def _run(self, call: ModelCall, run: Callable[[Tool, Json], Any]) -> Json:
+        own = self.plan.stock.id_of(call.name) is None and next(
+            (tool for tool in self.request.tools if tool.name == call.name), None
+        )
+        try:
+            result = run(own, parse_arguments(call.arguments, call.name)) if own else run(*self.resolve(*call[1:3]))
+        except ToolCallError as error:
+            return write_result(call, str(error), self.format, is_error=True)
+        return write_result(call, result if isinstance(result, str) else json.dumps(result, default=str), self.format)
