@@ -128,7 +128,7 @@ def speed(arguments: argparse.Namespace) -> None:
         for model in ("gpt-4o", "claude-sonnet-4-5", "gemini-2.5-flash"):
             bare = cpu_seconds(partial(vocabulary.encode_ordinary, "".join(texts)))
             counting = cpu_seconds(partial(count_request, body, model))
-            fitting = cpu_seconds(partial(fit, body, model, window=200_000 if messages == 1 else 128_000), 2)
+            fitting = cpu_seconds(partial(fit, body, model, window=250_000 if messages == 1 else 128_000), 2)
             times = f"{bare * 1000:>8.0f}ms{counting * 1000:>8.0f}ms{counting / bare:>7.2f}{fitting * 1000:>8.0f}ms"
             print(f"{tokens:>9,}{messages:>10,}  {model:<20}{times}")
 
@@ -145,10 +145,8 @@ def report(arguments: argparse.Namespace) -> None:
             file.flush()
             subprocess.check_output([sys.executable, "-m", "toolbudget", "report", file.name])
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(
-            f"{count:>10,} records: {used.ru_utime + used.ru_stime - spent:.1f} s, {used.ru_maxrss / 1024:.0f} MB at most"
-        )
-        spent = used.ru_utime + used.ru_stime
+        before, spent = spent, used.ru_utime + used.ru_stime
+        print(f"{count:>10,} records: {spent - before:.1f} s, {used.ru_maxrss / 1024:.0f} MB at most")
 
 
 def main() -> None:

@@ -89,7 +89,14 @@ def test_blank_lines_unknown_keys_and_an_unfinished_last_line_are_passed_over(tm
     assert "usage.jsonl:4" in caplog.text
 
 
-@pytest.mark.parametrize(("line", "cause"), [("{oops\n", "Invalid JSON"), (LINE.replace("5", "-5"), "tokens.tools")])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{oops\n", "Invalid JSON"),
+        (LINE.replace("5", "-5"), "tokens.tools"),
+        (LINE.replace("tools", "tool"), "tokens.tool"),
+    ],
+)
 def test_a_bad_line_is_named(tmp_path, line, cause):
     (path := tmp_path / "usage.jsonl").write_text(LINE + line + LINE)
     with pytest.raises(LoadError, match=f"usage.jsonl:2: .*{cause}"):

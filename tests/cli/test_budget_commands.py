@@ -1,6 +1,4 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -56,21 +54,15 @@ def test_fit_prints_the_request_and_reports_what_was_left_out(cli, saved):
     assert json.loads(cli("fit", *options, "--json")[1]) == fitted.to_dict()
 
 
-def test_fit_summarises_through_an_endpoint_once(cli, saved, tmp_path):
+def test_fit_summarises_through_an_endpoint_once(cli, saved, json_endpoint, tmp_path):
     asked = []
 
-    class Model(BaseHTTPRequestHandler):
-        def do_POST(self):
-            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["model"])
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": {"content": '{"summary": "Rain."}'}}]}).encode())
+    def answer(path, headers, sent):
+        asked.append(sent["model"])
+        return 200, {"choices": [{"message": {"content": '{"summary": "Rain."}'}}]}
 
-    with HTTPServer(("127.0.0.1", 0), Model) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        options = "--summary-model", "small", "--summary-url", f"http://127.0.0.1:{server.server_port}/v1"
-        outs = [cli("fit", saved(REQUEST), *options, "--memory", tmp_path / "memory.json")[1] for _ in range(2)]
-        server.shutdown()
+    options = "--summary-model", "small", "--summary-url", json_endpoint(answer), "--memory", tmp_path / "memory.json"
+    outs = [cli("fit", saved(REQUEST), *options)[1] for _ in range(2)]
     assert outs[0] == outs[1]
     assert "Rain." in outs[0]
     assert asked == ["small"]

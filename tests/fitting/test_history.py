@@ -73,6 +73,13 @@ def test_turns_that_do_not_fit_are_summarised_early_not_dropped():
     assert [one.reason for one in fitted.left_out] == ["summarised"] * 3
 
 
+def test_a_tight_budget_does_not_make_it_summarise_every_turn():
+    scribe = Scribe()
+    for turns in range(6, 18):
+        assert fit(chat(turns, 1000), window=8000, summariser=scribe).count.history > 4000
+    assert len(scribe.prompts) <= 4
+
+
 def test_a_long_backlog_is_summarised_in_pieces():
     scribe = Scribe()
     assert fit(chat(84, 450), summariser=scribe).memory.turns == 80

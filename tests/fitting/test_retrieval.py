@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, save
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.bodies import MODELS, body, conversation, words
-from toolbudget import fit
+from toolbudget import count_request, fit
 from toolbudget.errors import EncoderError, InputError
 from toolbudget.formats.messages import read_messages
 from toolbudget.formats.request import read_request
@@ -33,6 +33,7 @@ def test_the_best_fifteen_stand_in_a_u_just_before_the_question(format):
     assert [one.id for one in fitted.left_out] == [str(rank) for rank in range(16, 61)]
     assert after[: len(before) - 1] == before[:-1]
     assert len(after) - len(before) == format.startswith("openai")
+    assert fitted.count.history == count_request(request).history
     assert fitted.count.retrieval > 300 > fitted.count.user_message
 
 

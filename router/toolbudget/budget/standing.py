@@ -1,9 +1,9 @@
-"""One request's count beside the shares of its window, and its price."""
+"""One request's count beside the shares of its window."""
 
 from dataclasses import dataclass
 
 from toolbudget.budget.shares import SHARES, Budget, Status
-from toolbudget.tokens.models import known_window, prices_of
+from toolbudget.tokens.models import known_window
 from toolbudget.tokens.request import RequestCount
 from toolbudget.tool import Json
 
@@ -14,16 +14,13 @@ class Standing:
     window: int | None
     """None for a model whose window is not known. Such a request is counted all the same."""
     status: dict[str, Status]
-    usd_per_1000: float | None
-    """For the input of 1,000 such requests, uncached."""
 
     def to_dict(self) -> Json:
-        return self.count.to_dict() | {"window": self.window, "status": self.status, "usd_per_1000": self.usd_per_1000}
+        return self.count.to_dict() | {"window": self.window, "status": self.status}
 
 
 def standing(count: RequestCount, budget: Budget) -> Standing:
     window = budget.window or known_window(count.model)
     sections = {name: tokens for name, tokens in count.sections.items() if name in SHARES}
     status = {name: budget.share(name).status(tokens / window) for name, tokens in sections.items()} if window else {}
-    usd = prices_of(count.model).usd(count.total)
-    return Standing(count, window, status, None if usd is None else round(usd * 1000, 4))
+    return Standing(count, window, status)

@@ -17,7 +17,9 @@ Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Name = Annotated[str, StringConstraints(max_length=_LONGEST_NAME)]
 
 
-class Tokens(BaseModel):
+class Tokens(BaseModel, extra="forbid"):
+    """A misspelled section is refused, since it would otherwise read as zero."""
+
     system: Count = 0
     tools: Count = 0
     retrieval: Count = 0

@@ -78,6 +78,6 @@ def _report(result: Standing, budget: Budget) -> list[str]:
     ]
     if count.high > count.total:
         lines.append(f"High end     {count.high:,} tokens")
-    if result.usd_per_1000 is not None:
-        lines.append(f"Cost         ${result.usd_per_1000:,.2f} per 1,000 requests, for uncached input")
+    if count.usd_per_1000 is not None:
+        lines.append(f"Cost         ${count.usd_per_1000:,.2f} per 1,000 requests, for uncached input")
     return lines + [f"Not counted  {part.what}, at {part.where}" for part in count.uncounted]

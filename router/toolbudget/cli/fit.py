@@ -19,7 +19,7 @@ from toolbudget.cli.budget_options import (
     read_requests,
     unwrapped,
 )
-from toolbudget.cli.common import ModelName, Window, printable, show_notices
+from toolbudget.cli.common import EncoderName, ModelName, Window, printable, show_notices
 from toolbudget.errors import InputError, LoadError
 from toolbudget.fitting.fit import fit
 from toolbudget.fitting.memory import Memory, read_memory
@@ -47,11 +47,16 @@ def command(
     max_chunks: Annotated[int, typer.Option(min=0, help="The most chunks to keep.")] = MOST_CHUNKS,
     rerank: Annotated[bool, typer.Option("--rerank", help="Rerank the chunks with a cross-encoder.")] = False,
     reranker: Annotated[str | None, typer.Option(help=f"Its name or folder. [default: {DEFAULT_RERANKER}]")] = None,
-    summary_model: Annotated[str | None, typer.Option(help="A cheap model, to summarise old turns.")] = None,
-    summary_url: Annotated[str | None, typer.Option(help="Its OpenAI-compatible endpoint.")] = None,
+    summary_model: Annotated[
+        str | None, typer.Option(envvar="TOOLBUDGET_SUMMARY_MODEL", help="A cheap model, to summarise old turns.")
+    ] = None,
+    summary_url: Annotated[
+        str | None, typer.Option(envvar="TOOLBUDGET_SUMMARY_URL", help="Its OpenAI-compatible endpoint.")
+    ] = None,
     memory: Annotated[Path | None, typer.Option(help="A file that keeps the summary between runs.")] = None,
     keep_turns: Annotated[int, typer.Option(min=0, help="Past turns that are never summarised.")] = 4,
     refresh_every: Annotated[int, typer.Option(min=1, help="Turns between two summaries.")] = 4,
+    encoder: EncoderName = None,
     format: RequestFormat = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the request together with its report.")] = False,
 ) -> None:
@@ -75,13 +80,14 @@ def command(
     if tools:
         from toolbudget.router import Router  # loads the embedding model
 
-        router = Router(tools)
+        router = Router(tools, encoder=encoder)
     with located(document, 0):
         fitted = fit(
             body,
             model or named,
             budget=budget,
             router=router,
+            encoder=encoder,
             chunks=candidates,
             rerank=reranker or rerank,
             max_chunks=max_chunks,
@@ -135,6 +141,8 @@ def _report(fitted: Fitted) -> list[str]:
         f"less {budget.reserve:,} for output and a margin of {budget.margin:,})",
         f"Split     {split}",
     ]
+    if count.usd_per_1000 is not None:
+        lines.append(f"Cost      ${count.usd_per_1000:,.2f} per 1,000 requests, for uncached input")
     for section, reason in Counter((one.section, one.reason) for one in fitted.left_out):
         group = [one for one in fitted.left_out if (one.section, one.reason) == (section, reason)]
         names = ", ".join(one.id for one in group[:_NAMES_SHOWN])

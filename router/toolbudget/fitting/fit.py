@@ -31,6 +31,7 @@ def fit(
     window: int | None = None,
     budget: Budget | None = None,
     router: "Router | Route | None" = None,
+    encoder: str | None = None,
     chunks: Iterable[Any] = (),
     rerank: Reranker | str | bool = False,
     max_chunks: int = MOST_CHUNKS,
@@ -42,9 +43,9 @@ def fit(
 ) -> Fitted:
     """A copy of `body` that fits, with a list of all that was left out; or `DoesNotFitError`.
 
-    Tools come from `router`, or else are routed among the body's own. The best of `chunks` are added, after
-    reranking by a function, a cross-encoder's name or, for True, the default one. Turns before the last `keep_turns`
-    go to `summariser`, `refresh_every` at a time; without one they are dropped only when there is no room for them.
+    Tools come from `router`, or else are routed among the body's own with `encoder`. The best of `chunks` are added,
+    after reranking by a function, a cross-encoder's name or, for True, the default one. Turns before the last
+    `keep_turns` go to `summariser`, `refresh_every` at a time; without one they are dropped only for lack of room.
     """
     request = read_request(body, format)
     model = model or request.model
@@ -62,7 +63,7 @@ def fit(
     fixed = {at for at, message in enumerate(messages) if message.role == "system"} | set(current.places)
 
     route = router if router is None or callable(router) else router.route
-    tools, core = _fit_core(request, sorted(fixed), route, budget, meter)
+    tools, core = _fit_core(request, sorted(fixed), route, encoder, budget, meter)
     query = "\n".join(message.text for message in current.messages if message.is_user_turn)
     retrieval = Retrieval(candidates, query, _reranker(rerank), max_chunks, meter)
     history = History(
@@ -91,7 +92,7 @@ def fit(
 
 
 def _fit_core(
-    request: Request, fixed: Sequence[int], route: Route | None, budget: Budget, meter: Meter
+    request: Request, fixed: Sequence[int], route: Route | None, encoder: str | None, budget: Budget, meter: Meter
 ) -> tuple[KeptTools, RequestCount]:
     """The tools, and their count together with the system prompt and the current turn."""
     messages = [request.messages[at] for at in fixed]
@@ -99,7 +100,7 @@ def _fit_core(
     _check(bare, budget, meter)
     under_ceiling = budget.system_and_tools - meter.counter.high(bare.system)
     room = min(budget.ceiling("tools"), under_ceiling, budget.available - bare.high)
-    tools = keep_tools(request, route, room, budget, meter)
+    tools = keep_tools(request, route, encoder, room, budget, meter)
     core = meter.count(tools.request.with_messages(messages))
     _check(core, budget, meter)
     # Without tools a demand for a call would be lost, and Bedrock refuses a history that has calls in it.

@@ -7,7 +7,7 @@ from typing import Any
 from toolbudget.errors import InputError
 from toolbudget.fitting.memory import EmptySummaryError, Memory, Recorder, Summariser
 from toolbudget.fitting.meter import Meter
-from toolbudget.fitting.result import LeftOut
+from toolbudget.fitting.result import Omitted
 from toolbudget.fitting.turns import Turn
 from toolbudget.formats.request import Request
 from toolbudget.llm import ChatError
@@ -21,7 +21,7 @@ class KeptHistory:
     opening: list[Any]
     """The messages that carry the summary, if there is one."""
     places: set[int]
-    left_out: list[LeftOut]
+    left_out: list[Omitted]
 
 
 class History:
@@ -45,7 +45,8 @@ class History:
         self._can_summarise = summariser is not None
         self._recent = max(0, len(turns) - keep_turns)
         # The cut moves in whole steps, so between two steps the start of the prompt is the same.
-        self._due = self._recent // refresh_every * refresh_every if summariser else 0
+        waiting = max(0, self._recent - self._recorder.memory.turns)
+        self._due = self._recent - waiting % refresh_every if summariser else 0
         self._summary_limit = min(_LONGEST_SUMMARY, share // 4)
         self.warnings = ["the memory is of other turns than these, and was not used"] * self._recorder.is_given_stale
 
@@ -79,7 +80,7 @@ class History:
         start = max(covered, self._first_that_fits(room - used))
         key = self._request.layout.messages[0]
         left_out = [
-            LeftOut(
+            Omitted(
                 "history",
                 f"{key}[{turn.places[0]}:{turn.places[-1] + 1}]",
                 self._sizes[at].tokens,

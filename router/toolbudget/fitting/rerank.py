@@ -1,5 +1,6 @@
 """Rerank chunks with one of fastembed's cross-encoders."""
 
+import os
 import threading
 from collections.abc import Iterable
 from functools import cache
@@ -18,8 +19,8 @@ _loading = threading.Lock()
 class CrossEncoder:
     """A Hugging Face repository with an ONNX export, or a folder that holds one. It is loaded on first use."""
 
-    def __init__(self, model: str = DEFAULT_RERANKER) -> None:
-        self.model = model
+    def __init__(self, model: str | None = None) -> None:
+        self.model = model or os.environ.get("TOOLBUDGET_RERANKER") or DEFAULT_RERANKER
 
     def __call__(self, query: str, texts: list[str]) -> Iterable[float]:
         with _loading:
@@ -36,7 +37,11 @@ def _load(model: str) -> Any:
 
     folder = Path(model).expanduser()
     if not folder.is_dir():
-        folder = hub.download(model, [hub.BASE_FILE, *_TOKENIZER_FILES])
+        try:
+            folder = hub.download(model, [hub.BASE_FILE, *_TOKENIZER_FILES])
+        except EncoderError as error:
+            cause = str(error).splitlines()[0]
+            raise EncoderError(f"{cause}\nConnect once, or name a local model folder as the reranker.") from error
     file = next((name for name in _MODEL_FILES if (folder / name).is_file()), None)
     if file is None:
         raise EncoderError(f"{folder} holds none of {', '.join(_MODEL_FILES)}")

@@ -18,7 +18,7 @@ class DoesNotFitError(InputError):
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class Omitted:
     section: Literal["tools", "retrieval", "history"]
     id: str
     """A tool's name, a chunk's id, or a turn's place in the original request, such as `messages[1:5]`."""
@@ -30,7 +30,7 @@ class LeftOut:
 class Fitted:
     request: Json
     """The body to send, in the shape that it came in."""
-    left_out: tuple[LeftOut, ...]
+    left_out: tuple[Omitted, ...]
     count: RequestCount
     budget: Budget
     memory: Memory | None = None

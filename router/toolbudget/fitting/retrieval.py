@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from toolbudget.errors import InputError
 from toolbudget.fitting.meter import Meter
-from toolbudget.fitting.result import LeftOut
+from toolbudget.fitting.result import Omitted
 from toolbudget.formats.messages import plain
-from toolbudget.tokens.marks import DOCUMENTS_TAG
+from toolbudget.tokens.marks import DOCUMENTS_END, DOCUMENTS_TAG
 
 Reranker = Callable[[str, list[str]], Iterable[float]]
 """From a query and some texts to a score for each text. Higher is better."""
@@ -66,7 +66,7 @@ def u_order(ranked: Sequence[_T]) -> list[_T]:
 
 
 def documents(chunks: Iterable[Chunk]) -> str:
-    return f"{DOCUMENTS_TAG}\n{''.join(chunk.as_text() for chunk in chunks)}</{DOCUMENTS_TAG[1:]}"
+    return f"{DOCUMENTS_TAG}\n{''.join(chunk.as_text() for chunk in chunks)}{DOCUMENTS_END}"
 
 
 class Retrieval:
@@ -74,7 +74,7 @@ class Retrieval:
         if most < 0:
             raise InputError(f"max_chunks cannot be negative: {most}")
         self._most, self._meter = most, meter
-        self._passed_over: list[LeftOut] = []
+        self._passed_over: list[Omitted] = []
         firsts: dict[str, Chunk] = {}
         for chunk in sorted(chunks, key=lambda chunk: -chunk.score):
             text = chunk.text.strip()
@@ -92,7 +92,7 @@ class Retrieval:
             self.ranked = [self.ranked[at] for at in sorted(range(len(scores)), key=lambda at: -scores[at])]
         self._sizes = [meter.text(chunk.as_text()) for chunk in self.ranked]
 
-    def keep(self, room: float) -> tuple[list[Chunk], list[LeftOut], float]:
+    def keep(self, room: float) -> tuple[list[Chunk], list[Omitted], float]:
         """The chunks in the order to send them, those left out, and how much of `room` was used."""
         kept: list[Chunk] = []
         left_out, used = [], self._meter.messages([documents([])]).high
@@ -104,11 +104,11 @@ class Retrieval:
                 reason = (
                     f"not among the best {self._most}" if len(kept) == self._most else "too large for the room left"
                 )
-                left_out.append(LeftOut("retrieval", chunk.id, size.tokens, reason))
+                left_out.append(Omitted("retrieval", chunk.id, size.tokens, reason))
         return u_order(kept), left_out + self._passed_over, used if kept else 0
 
-    def _out(self, chunk: Chunk, reason: str) -> LeftOut:
-        return LeftOut("retrieval", chunk.id, self._meter.text(chunk.as_text()).tokens, reason)
+    def _out(self, chunk: Chunk, reason: str) -> Omitted:
+        return Omitted("retrieval", chunk.id, self._meter.text(chunk.as_text()).tokens, reason)
 
 
 def _score(value: Any, where: str) -> float:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolbudget.budget.shares import Budget
 from toolbudget.fitting.meter import Meter
-from toolbudget.fitting.result import LeftOut
+from toolbudget.fitting.result import Omitted
 from toolbudget.formats.messages import forced_names
 from toolbudget.formats.request import Request
 from toolbudget.formats.write import dump_tool
@@ -32,10 +32,12 @@ _lock = threading.Lock()
 class KeptTools:
     request: Request
     selection: "Selection | None" = None
-    left_out: list[LeftOut] = field(default_factory=list)
+    left_out: list[Omitted] = field(default_factory=list)
 
 
-def keep_tools(request: Request, route: Route | None, room: int, budget: Budget, meter: Meter) -> KeptTools:
+def keep_tools(
+    request: Request, route: Route | None, encoder: str | None, room: int, budget: Budget, meter: Meter
+) -> KeptTools:
     """`room` is for all of the request's tools. Only those that must be kept can take it over."""
 
     def excess(candidate: Request) -> int:
@@ -43,13 +45,14 @@ def keep_tools(request: Request, route: Route | None, room: int, budget: Budget,
 
     if route is None and (not request.tools or (len(request.tools) <= _FEW_TOOLS and excess(request) <= 0)):
         return KeptTools(request)
-    route = route or _route_for(request.tools)
+    route = route or _route_for(request.tools, encoder)
     unrouted = {entry["name"] for entry in request.other_tools if isinstance(entry.get("name"), str)}
     forced = [{"type": "function", "name": name} for name in forced_names(request.tool_choice) if name not in unrouted]
+    defers = any(entry.get("defer_loading") for entry in request.other_tools)  # then one tool must be loaded
     options: dict[str, Any] = {
         "messages": request.messages,
         "tool_choice": {"type": "allowed_tools", "tools": forced},
-        "abstain": False if request.demands_a_call else None,
+        "abstain": False if request.demands_a_call or defers else None,
         "model": meter.model,
         "window": budget.size,
         "max_share": max(budget.tools.high, 1e-9),
@@ -64,27 +67,27 @@ def keep_tools(request: Request, route: Route | None, room: int, budget: Budget,
         ceiling = min(ceiling, meter.counter.high(selection.cost.tokens)) - over
 
 
-def _left_out(request: Request, selection: "Selection", meter: Meter) -> list[LeftOut]:
-    left_out = [LeftOut("tools", one.id, one.tokens, one.reason) for one in selection.left_out]
+def _left_out(request: Request, selection: "Selection", meter: Meter) -> list[Omitted]:
+    left_out = [Omitted("tools", one.id, one.tokens, one.reason) for one in selection.left_out]
     known = {id.rpartition("/")[2] for id in (*selection.ids, *(one.id for one in left_out))} | set(selection.ids)
     for picked in selection.selected:
         if picked.trim not in ("none", "lossless"):
             saved = selection.shelf.tokens(picked.id, meter.counter, "none") - picked.tokens
-            left_out.append(LeftOut("tools", picked.id, saved, f"sent, with its descriptions trimmed to {picked.trim}"))
+            left_out.append(Omitted("tools", picked.id, saved, f"sent, with its descriptions trimmed to {picked.trim}"))
     unwanted = (tool for tool in request.tools if tool.name not in known)
     return left_out + [
-        LeftOut("tools", tool.id, meter.counter.tool(tool), "not picked for this turn") for tool in unwanted
+        Omitted("tools", tool.id, meter.counter.tool(tool), "not picked for this turn") for tool in unwanted
     ]
 
 
-def _route_for(tools: list[Tool]) -> Route:
+def _route_for(tools: list[Tool], encoder: str | None) -> Route:
     """An application sends the same tools on every turn, so the routers of the last few lists are kept."""
     from toolbudget.router import Router  # loads the embedding model
 
-    key = hashlib.sha256(dumps(list(map(dump_tool, tools))).encode(errors="replace")).digest()
+    key = hashlib.sha256(dumps([encoder, *map(dump_tool, tools)]).encode(errors="replace")).digest()
     with _lock:
         route = _routes.pop(key, None)
-    route = route or Router(tools).route
+    route = route or Router(tools, encoder=encoder).route
     with _lock:
         _routes[key] = route
         while len(_routes) > _MOST_ROUTERS:

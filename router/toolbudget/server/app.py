@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from toolbudget.budget.usage import UsageRecord
-from toolbudget.server import feedback, health, registries, route, tools, usage
+from toolbudget.server import count, feedback, fit, health, insight, page, registries, route, tools, usage
 from toolbudget.server.gate import Gate
 from toolbudget.server.problems import MEDIA_TYPE, Problem, answer_with_problems
 from toolbudget.server.service import Service
@@ -16,11 +16,15 @@ from toolbudget.tool import Json
 
 ROUTERS = [
     route.router,
+    count.router,
+    fit.router,
     registries.router,
     tools.router,
     feedback.router,
     usage.router,
+    insight.router,
     health.router,
+    page.router,
 ]
 _PROBLEM = {"content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 

@@ -8,9 +8,13 @@ from toolbudget.errors import InputError, LimitError
 Mark = int | str
 """A message's index, `tool:NAME` for a tool's results, `<name>` for text in that tag, or a passage word for word."""
 
-DOCUMENTS_TAG = "<documents>"
+DOCUMENTS_TAG, DOCUMENTS_END = "<documents>", "</documents>"
 _MOST_MARKS = 1000
 _TAG = re.compile(r"<[\w:.-]+>")
+
+
+def is_documents(text: str) -> bool:
+    return text.startswith(DOCUMENTS_TAG) and text.endswith(DOCUMENTS_END)
 
 
 class Marks:
@@ -43,7 +47,9 @@ class Marks:
 
     def split(self, text: str, section: str) -> list[tuple[str, str]]:
         """`text` in pieces, each with its section. What no mark covers is in `section`."""
-        spans = [span for mark in self._spans if mark[0] in text for span in self._find(mark, text)]
+        spans = [span for mark in self._spans if mark[:-1] in text for span in self._find(mark, text)]
+        if not spans:
+            return [(section, text)]
         pieces, done = [], 0
         for start, end, marked in sorted(spans):
             if end > done:

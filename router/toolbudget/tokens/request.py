@@ -1,14 +1,20 @@
 """Count a whole request, in any provider's shape."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+from toolbudget.errors import LimitError
 from toolbudget.formats.request import Request, read_request
 from toolbudget.tokens.counter import Counter, counter_for
 from toolbudget.tokens.marks import Mark, Marks
+from toolbudget.tokens.models import prices_of
 from toolbudget.tokens.sections import SECTIONS, Sections, Uncounted
-from toolbudget.tool import Json
-from toolbudget.walk import check_nesting
+from toolbudget.tool import Json, Tool
+
+# An application sends the same tools with every request.
+_MOST_TOOLS_REMEMBERED = 20_000
+_remembered: dict[bytes, int] = {}
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,14 @@ class RequestCount:
     def sections(self) -> dict[str, int]:
         return {section: getattr(self, section) for section in SECTIONS}
 
+    @property
+    def usd_per_1000(self) -> float | None:
+        """US dollars for the input of 1,000 such requests, uncached."""
+        usd = prices_of(self.model).usd(self.total)
+        return None if usd is None else round(usd * 1000, 4)
+
     def to_dict(self) -> Json:
-        return asdict(self) | {"uncounted": [asdict(part) for part in self.uncounted]}
+        return asdict(self) | {"uncounted": list(map(asdict, self.uncounted)), "usd_per_1000": self.usd_per_1000}
 
 
 def count_request(
@@ -70,8 +82,7 @@ def count_with(counter: Counter, request: Request, model: str | None, marks: Mar
     found = Sections(request, counter, marks or Marks(0))
     per_tool: dict[str, int] = {}
     for tool in found.tools:
-        check_nesting(tool.schema, f"the schema of {tool.name!r:.80}")
-        per_tool[tool.name] = per_tool.get(tool.name, 0) + counter.tool(tool)
+        per_tool[tool.name] = per_tool.get(tool.name, 0) + _tool_tokens(counter, tool)
     tokens = {section: counter.tokens(found.tallies[section]) for section in SECTIONS}
     overhead = tokens["tools"]
     tokens["tools"] = overhead + sum(per_tool.values())
@@ -90,3 +101,16 @@ def count_with(counter: Counter, request: Request, model: str | None, marks: Mar
         error=counter.error,
         error_p90=counter.error_p90,
     )
+
+
+def _tool_tokens(counter: Counter, tool: Tool) -> int:
+    try:
+        content = ascii((counter.family, tool.name, tool.description, tool.schema, tool.extras))
+        key = hashlib.sha256(content.encode()).digest()
+        if (tokens := _remembered.get(key)) is None:
+            if len(_remembered) >= _MOST_TOOLS_REMEMBERED:
+                _remembered.clear()
+            tokens = _remembered[key] = counter.tool(tool)
+    except RecursionError:
+        raise LimitError(f"the schema of {tool.name!r:.80} is nested too deeply") from None
+    return tokens

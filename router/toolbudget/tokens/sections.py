@@ -13,7 +13,7 @@ from toolbudget.formats.request import Request
 from toolbudget.tokens import blocks
 from toolbudget.tokens.counter import Counter
 from toolbudget.tokens.inlining import dumps
-from toolbudget.tokens.marks import Marks
+from toolbudget.tokens.marks import Marks, is_documents
 from toolbudget.tokens.tally import Tally
 from toolbudget.tool import Json, Tool
 
@@ -83,10 +83,10 @@ class Sections:
 
     def _as_remembered(self, message: Message) -> Message:
         """Most providers drop the reasoning of earlier turns, and do not bill it."""
+        if self._counter.keeps_reasoning or all(part.kind != "other" for part in message.parts):
+            return message
         kept = tuple(part for part in message.parts if part.kind != "other" or part.name not in blocks.REASONING)
-        return (
-            message if self._counter.keeps_reasoning or len(kept) == len(message.parts) else Message("assistant", kept)
-        )
+        return Message("assistant", kept)
 
     def _add_message(self, message: Message, section: str, where: str) -> int:
         calls, has_text = 0, False
@@ -95,6 +95,7 @@ class Sections:
             has_text |= part.kind in ("text", "other")
             self._add_part(part, section, where)
         if has_text:
+            section = "retrieval" if len(message.parts) == 1 and is_documents(message.parts[0].text) else section
             self.tallies[section].things["system_message" if message.role == "system" else "message"] += 1
         return calls
 

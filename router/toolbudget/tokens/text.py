@@ -8,6 +8,7 @@ from binascii import a2b_base64
 from collections.abc import Iterator
 from functools import cache
 from itertools import count
+from operator import itemgetter
 from pathlib import Path
 
 import tiktoken
@@ -40,33 +41,39 @@ _loading = threading.Lock()
 
 def count_text(text: str, vocabulary: str = "o200k_base") -> int:
     """The tokens of `text`. Markers such as `<|endoftext|>` are ordinary text."""
-    return sum(map(len, _encode(text, vocabulary)))
+    if len(text) > _LONGEST_PIECE:
+        return sum(count_text(piece, vocabulary) for piece in _pieces(text))
+    return len(encoding(vocabulary).encode_ordinary(text)) if text else 0
 
 
 def estimate_text(text: str, stand_in: str) -> float:
     """The tokens of `text` in a vocabulary that we cannot run, from what each o200k_base token costs in it."""
-    cost = _costs(stand_in).__getitem__
-    return sum(sum(map(cost, tokens)) for tokens in _encode(text, "o200k_base")) / COST_UNITS
+    if len(text) > _LONGEST_PIECE:
+        return sum(estimate_text(piece, stand_in) for piece in _pieces(text))
+    tokens, costs = encoding("o200k_base").encode_ordinary(text), _costs(stand_in)
+    # itemgetter is twice as fast as a loop, but gives a tuple only for two items or more.
+    return sum(itemgetter(*tokens)(costs) if len(tokens) > 1 else map(costs.__getitem__, tokens)) / COST_UNITS
 
 
-def _encode(text: str, vocabulary: str) -> Iterator[list[int]]:
+def _pieces(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
         end = start + _LONGEST_PIECE
         # No token spans the end of a word, so a cut there leaves the count as it is.
         if end < len(text) and (word := _WORD_END.search(text, end - _LONGEST_PIECE // 2, end)):
             end = word.end()
-        yield encoding(vocabulary).encode_ordinary(text[start:end])
+        yield text[start:end]
         start = end
 
 
 @cache
-def _costs(stand_in: str) -> list[int]:
-    return list(zlib.decompress((DATA / f"{stand_in}.costs.gz").read_bytes(), wbits=31))
+def _costs(stand_in: str) -> bytes:
+    return zlib.decompress((DATA / f"{stand_in}.costs.gz").read_bytes(), wbits=31)
 
 
+@cache
 def encoding(vocabulary: str) -> tiktoken.Encoding:
-    with _loading:
+    with _loading:  # threads that start together share one load
         return _load(vocabulary)
 
 

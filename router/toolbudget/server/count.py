@@ -1,0 +1,69 @@
+"""`POST /v1/count`."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+
+from toolbudget.budget.shares import Budget, Status
+from toolbudget.budget.standing import standing
+from toolbudget.server.bodies import answer
+from toolbudget.server.route import Name, Tokens
+from toolbudget.server.service import service_of
+from toolbudget.tokens.request import RequestCount, count_request
+from toolbudget.tool import Json
+
+router = APIRouter(tags=["budget"])
+_EXAMPLE: Json = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "Refund the last payment."}]}
+Section = Literal["system", "tools", "retrieval", "history", "scratch", "headroom"]
+Marks = Annotated[
+    list[StrictInt | str], Field(description="A message's index, `tool:NAME`, `<tag>` or a passage word for word.")
+]
+
+
+class AboutRequest(BaseModel):
+    """A provider's request body under `request`, beside the options. A body with no options may be sent bare."""
+
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"request": _EXAMPLE}]})
+
+    request: Json = Field(description="A request body in any provider's shape.")
+    model: Name | None = Field(default=None, description="In place of the body's own.")
+    format: Name | None = Field(default=None, description="The body's shape, where it does not show.")
+    window: Tokens | None = None
+    shares: dict[Section, tuple[float, float]] = Field(default={}, description="Bands, as fractions of the window.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wrap_a_bare_body(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or "request" in value:
+            return value
+        # No provider has these keys, so they are options that would otherwise be passed over in silence.
+        options = {name: value[name] for name in cls.model_fields.keys() & value.keys() - {"model", "format"}}
+        return {"request": {key: item for key, item in value.items() if key not in options}, **options}
+
+    def budget(self, usual: Budget) -> Budget:
+        names = ("window", "reserved_output", "safety_margin", "system_and_tools")
+        given: Json = {name: value for name in names if (value := getattr(self, name, None)) is not None}
+        return replace(usual, **given | {str(name): band for name, band in self.shares.items()})
+
+
+class CountRequest(AboutRequest):
+    retrieval: Marks = []
+    scratch: Marks = []
+
+
+@dataclass(frozen=True)
+class CountAnswer(RequestCount):
+    window: int | None
+    status: dict[str, Status]
+    usd_per_1000: float | None = None
+
+
+@router.post("/v1/count", response_model=CountAnswer)
+def count(body: CountRequest, request: Request) -> Response:
+    """A request's input tokens as its provider bills them, by section and by tool."""
+    counted = count_request(
+        body.request, body.model, retrieval=body.retrieval, scratch=body.scratch, format=body.format
+    )
+    return answer(standing(counted, body.budget(service_of(request).settings.budget)).to_dict())
