@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from toolbudget.config import MAX_NESTING
 from toolbudget.errors import LimitError, LoadError
 from toolbudget.tool import Pointer
 
@@ -20,11 +22,14 @@ class YamlText:
         self._name = name
         self._sizes: dict[int, int] = {}
         yaml = YAML(typ="safe", pure=True)
+        yaml.max_depth = MAX_NESTING + 1  # its scanner slows down with every open bracket
         try:
             self.nodes: list[Node] = [node for node in yaml.compose_all(text) if node.tag != f"{_TAG}null"]
             if sum(self._expanded_size(node) for node in self.nodes) > 2 * len(text) + _MAX_ALIAS_GROWTH:
                 raise LimitError(f"{name}: its aliases expand by more than {_MAX_ALIAS_GROWTH:,} characters")
             self.values: list[Any] = [self._to_json(node, yaml.constructor) for node in self.nodes]
+        except MaxDepthExceededError:
+            raise LimitError(f"{name}: nested more than {MAX_NESTING} levels deep") from None
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
