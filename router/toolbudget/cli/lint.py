@@ -54,7 +54,10 @@ def command(
         raise InputError(f"unknown format {format!r}; use one of {', '.join(REPORTERS)}")
     settings = read_settings(config) if config else find_settings(Path.cwd())
     flags: dict[str, Any] = {
-        "max_tool_tokens": max_tool_tokens, "target": target, "model": model, "window": window,
+        "max_tool_tokens": max_tool_tokens,
+        "target": target,
+        "model": model,
+        "window": window,
         "ignore": [*settings.ignore, *(ignore or ())],
         "fail_on": [*settings.fail_on, *(fail_on or ())],
         "paths": paths or ([] if connect or imports else None),

@@ -1,6 +1,7 @@
 """The result of a lint. Its JSON form is published as schemas/lint-report.schema.json."""
 
 from dataclasses import asdict, dataclass
+from typing import ClassVar
 
 from toolbudget.lint.baseline import Comparison
 from toolbudget.lint.breakdown import Breakdown
@@ -52,6 +53,8 @@ class Summary:
 @dataclass(frozen=True)
 class Report:
     """What `toolbudget lint --format json` prints and `POST /v1/lint` answers."""
+
+    __pydantic_config__: ClassVar[Json] = {"use_attribute_docstrings": True}  # for the published schema
 
     version: int
     passed: bool

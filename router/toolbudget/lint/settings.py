@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from toolbudget.errors import InputError, LoadError
 from toolbudget.formats.providers import get_format
@@ -18,6 +18,8 @@ _FLAGS_ONLY = ("connect", "import")
 @dataclass(frozen=True)
 class Settings:
     """Settings of `toolbudget lint`. Paths are relative to the file that names them."""
+
+    __pydantic_config__: ClassVar[Json] = {"use_attribute_docstrings": True}  # for the published schema
 
     paths: list[str] = field(default_factory=list)
     """What to lint when the command names nothing."""

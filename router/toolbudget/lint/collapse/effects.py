@@ -37,22 +37,25 @@ _SPENDS = stems(
 _MONEY = _SPENDS | stems(
     """payment payout payee payroll money cash fund credit invoice bill billing price pricing cost fee amount currency
     balance wallet bank iban card transaction trade loan withdrawal remittance disbursement donation tip wire salary
-    cent usd eur dollar subscription booking reservation budget expense coupon voucher reimbursement chargeback"""
+    cent usd eur dollar subscription booking reservation budget expense coupon voucher reimbursement chargeback
+    crypto coin bitcoin btc eth"""
 )
 _ORDERS = stems("order position plan seat ticket book reserve")  # money in a tool's name, but ordinary in prose
 _PROGRAMS = stems("sql command cmd script statement shell mutation graphql cypher pipeline")
 _STAGES = stems("pipeline")  # a program in a database read, but a plain noun in a write
-_ENDS = stems("close")
+_HARMFUL = _DESTROYS | _MONEY | stems("close paid sold bought")
+_CHANGES = _WRITES | _OTHER_CHANGES | _SPENDS
+_ALSO_CHANGES = (_DESTROYS | {"mark"}) - stems("merge archive force")  # as a read's parameter; these three filter
 _HARM = re.compile(
     r"\b(?:delet|destro|eras|wip|purg|cancel|refund|charg|overwrit)(?:e|es|y|ys|s|ing)?\b", re.IGNORECASE
 )
 _SWITCHES = stems("action method operation op mode command verb")
+_LEAD_INS = frozenset(split_words("this tool endpoint function api use to will it"))
 _ACTIVE_VERB = re.compile(r"(?:^\W*|\b(?:and|or|then|also|it|will) )(\w+)")
 _FINAL = re.compile(
     r"\b(?:permanent|irreversib|irrevocab|unrecoverab|destructi|undone|dangerous|no undo|for good|forever|data loss"
     r"|(?:is|are|be|gets?) (?:lost|gone|deleted|removed|erased|destroyed|wiped|purged|dropped|discarded|overwritten"
-    r"|cancell?ed|voided|revoked|charged|billed|debited|paid|refunded|consumed|cleared))",
-    re.IGNORECASE,
+    r"|cancell?ed|voided|revoked|charged|billed|debited|paid|refunded|consumed|cleared))"
 )
 
 
@@ -66,20 +69,28 @@ def effect_of(tool: Tool) -> Effect:
     words = [stem(word) for word in split_words(tool.name)]
     hints = tool.extras.get("annotations")
     hints = hints if isinstance(hints, dict) else {}
-    verb_at = _find_verb(tool, words)
-    said = stems(tool.description)
-    if hints.get("destructiveHint") is True or _DESTROYS & {*words, *said} or _FINAL.search(tool.description):
+    if hints.get("destructiveHint") is True or _DESTROYS.intersection(words):
         return Effect("dangerous")
-    if verb_at < 0:
+    if (verb_at := _find_verb(tool, words)) < 0:
         return Effect("unknown")
+    said = _verbs(tool.description, "ing")
+    if _DESTROYS & said or _FINAL.search(tool.description.lower()):
+        return Effect("dangerous")
     if words[verb_at] in _READS:
         is_read = hints.get("readOnlyHint") is not False and _only_reads(tool, words, verb_at)
         return Effect("read", verb_at) if is_read else Effect("unknown")
-    if (_MONEY | _ORDERS | _ENDS) & set(words) or (_MONEY | _ENDS) & said or _has_dangerous_parameter(tool.schema):
+    said |= _verbs(f"{tool.name} {tool.description}", "ed")
+    if _ORDERS & set(words) or _HARMFUL & {*words, *said} or _has_dangerous_parameter(tool.schema):
         return Effect("dangerous")
     # What a write does must be readable, since its name alone may hide it.
     is_clear = tool.description.strip() and not has_foreign_words(tool.description) and not hints.get("readOnlyHint")
     return Effect("write", verb_at) if is_clear else Effect("unknown")
+
+
+def _verbs(text: str, ending: str) -> frozenset[str]:
+    """Stems, with those of the verbs behind forms such as `cancelled` or `removing`."""
+    found = stems(text)
+    return found.union([word[: -len(ending) - cut] for word in found if word.endswith(ending) for cut in (0, 1)])
 
 
 def _find_verb(tool: Tool, words: list[str]) -> int:
@@ -89,35 +100,32 @@ def _find_verb(tool: Tool, words: list[str]) -> int:
     at = next((at for at in range(start, len(words)) if words[at] in _READS or words[at] in _WRITES), -1)
     if at < 0 or set(words[:at]) <= set(server):
         return at
-    opening = stems(" ".join(split_words(tool.description[:100])[:3]))
+    opening = stems(" ".join([word for word in split_words(tool.description[:100]) if word not in _LEAD_INS][:1]))
     return at if opening & (_READS | {"return"} if words[at] in _READS else _WRITES) else -1
 
 
 def _only_reads(tool: Tool, words: list[str], verb_at: int) -> bool:
-    changes = _WRITES | _OTHER_CHANGES | _SPENDS
     # In `get_refund` the second word is a noun. In `refund_query` and `get_or_create` it is not.
     verbs = {*words[:verb_at], *(after for word, after in pairwise(words) if word in ("and", "or"))}
-    if changes & (verbs | stems(" ".join(_ACTIVE_VERB.findall(tool.description)))):
+    if _CHANGES & (verbs | stems(" ".join(_ACTIVE_VERB.findall(tool.description)))):
         return False
     if re.search(r"\b(?:charges|bills|debits|costs|spends|pays)\b (?:the|you|a|an|\d|\$|one)", tool.description, re.I):
         return False
     for pointer, node in walk(tool.schema):
-        name = [stem(word) for word in split_words(name_at(pointer))]
-        if name and (name[-1] in _PROGRAMS or name[0] in (_DESTROYS | {"mark"}) - {"merg", "archiv", "forc"}):
+        name = split_words(name_at(pointer))
+        if name and (stem(name[-1]) in _PROGRAMS or stem(name[0]) in _ALSO_CHANGES):
             return False
-        if name and name[-1] in _SWITCHES and (changes | _DESTROYS) & stems(" ".join(_choices(node))):
+        if name and stem(name[-1]) in _SWITCHES and (_CHANGES | _DESTROYS) & stems(" ".join(_choices(node))):
             return False
     return not (words[verb_at] == "query" and "sql" in stems(tool.description))
 
 
 def _has_dangerous_parameter(schema: Json) -> bool:
     for pointer, node in walk(schema):
-        words = split_words(" ".join([name_at(pointer), *_choices(node)]))
         # A state such as `cancelled` or `archived` does what its verb does.
-        verbs = {word[:-cut] for word in words if word.endswith("ed") for cut in (2, 3)}
-        verbs |= {stem(word) for word in words}
-        text = str(node.get("description", ""))
-        if verbs & (_DESTROYS | _ENDS | _MONEY | _PROGRAMS - _STAGES) or _FINAL.search(text) or _HARM.search(text):
+        verbs = _verbs(" ".join([name_at(pointer), *_choices(node)]), "ed")
+        text = str(node.get("description", "")).lower()
+        if verbs & _HARMFUL or verbs & _PROGRAMS - _STAGES or _FINAL.search(text) or _HARM.search(text):
             return True
     return False
 

@@ -89,17 +89,17 @@ class _Editor:
         kept = [member for member in members if id(member[0]) not in gone]
         for head, value in (member for member in members if id(member[0]) in gone):
             start, end = head.start_mark.index, self._end(head, value)
-            if is_list and not node.flow_style:
+            if is_list and not _is_flow(node):
                 start = self._text.rindex("-", 0, start)
             stays = self._comments(head, value, start, end)
-            if node.flow_style and (comma := re.compile(r"\s*, *").match(self._text, end)):
+            if _is_flow(node) and (comma := re.compile(r"\s*, *").match(self._text, end)):
                 end = comma.end()
-            is_emptied = not (kept or added or node.flow_style) and head is members[0][0]
+            is_emptied = not (kept or added or _is_flow(node)) and head is members[0][0]
             yield start, end, ("  []" if is_list else "{}") * is_emptied + _GONE + stays
-        if node.flow_style and kept and kept[-1] is not members[-1] and not _has_anchor(kept[-1][1]):
+        if _is_flow(node) and kept and kept[-1] is not members[-1] and not _has_anchor(kept[-1][1]):
             end = self._end(*kept[-1])
             yield from [(end, end + 2, "")] if self._text.startswith(", ", end) else []
-        if added and node.flow_style:
+        if added and _is_flow(node):
             at = members[0][0].start_mark.index
             yield at, at, ", ".join(added) + ", " * bool(kept)
         elif added and not _has_anchor(members[-1][1]):
@@ -111,7 +111,7 @@ class _Editor:
         """Where a member's own text ends. The parser's marks run on over blank lines and comments."""
         if isinstance(value, ScalarNode) and not (value.value or value.style):  # `key:` with no value
             return self._text.index(":", head.end_mark.index) + 1 if head is not value else int(value.start_mark.index)
-        if isinstance(value, ScalarNode) or value.flow_style:
+        if isinstance(value, ScalarNode) or _is_flow(value):
             start = int(value.start_mark.index)
             return start + len(self._text[start : value.end_mark.index].rstrip())
         last = value.value[-1]
@@ -134,7 +134,7 @@ class _Editor:
         is_block = node.style in ("|", ">")  # type: ignore[attr-defined]
         if not (is_block and text and "".join(lines).isprintable() and text == text.strip()):
             note = self._header_comment(node) if is_block else ""
-            return self._inline(text, bool(parent.flow_style), node.style) + note  # type: ignore[attr-defined]
+            return self._inline(text, _is_flow(parent), node.style) + note  # type: ignore[attr-defined]
         body = re.compile(r"\n( +)\S").search(self._text, node.start_mark.index, node.end_mark.index)
         margin = body[1] if body else " " * (node.start_mark.column + 2)
         return f"|-{self._header_comment(node)}" + "".join(self._newline + (line and margin + line) for line in lines)
@@ -154,6 +154,10 @@ def _flow(value: Any) -> str:
     """JSON is YAML, once the characters that YAML forbids are escaped."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+
+
+def _is_flow(node: Node) -> bool:
+    return bool(getattr(node, "flow_style", False))
 
 
 def _members(value: Any) -> dict[Any, Any]:

@@ -4,9 +4,12 @@ The cues, in cues.toml, are English. `is_english` keeps every other language out
 """
 
 import re
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
+from toolbudget.lint.words import remember_short
+
+_SHORT_WORDS = 10
 _SYMBOL = re.compile(r"^\W?[\"'`][^\"'`]+[\"'`]\W?$|[⚠❗🚨⛔🚫❌≤≥%]|[<>]=?\s?\d")
 _LITERAL = re.compile(r"""(?<!\w)(?:'[^'\s][^']{0,60}'|"[^"\s][^"]{0,60}"|`[^`]{1,60}`)(?!\w)|\w=\S|\d""")
 _LINK = re.compile(r"https?://\S+")
@@ -50,25 +53,38 @@ def _tables() -> dict[str, dict[str, list[str]]]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 
-@lru_cache(maxsize=2**12)
+@remember_short
 def states_firm_rule(sentence: str) -> bool:
     return bool(_pattern("firm").search(_OCCASION.sub("", sentence.lower())))
 
 
-@lru_cache(maxsize=2**12)
+@remember_short
 def states_rule(sentence: str) -> bool:
     """Whether it states a constraint, default, unit, format, order, meaning, precondition, permission or danger."""
     plain = _OCCASION.sub("", _LINK.sub("", _EXAMPLE_ASIDE.sub("", sentence)).lower())
     return states_firm_rule(sentence) or bool(_pattern("plain").search(plain) or _SYMBOL.search(plain))
 
 
+def may_state_rule(sentence: str) -> bool:
+    """For a sentence with no cue. An order counts, and so does a short statement about something besides the tool."""
+    if _pattern("opening").match(lowered := sentence.lower()):
+        return False
+    is_short = sentence.endswith((".", "!")) and sentence.count(" ") < _SHORT_WORDS
+    return is_short or bool(_pattern("order").match(lowered))
+
+
+@remember_short
 def qualifies_parameter(sentence: str) -> bool:
     """Whether a further sentence about a parameter may say how to fill it in."""
     if _POINTS_AWAY.match(sentence):
         return states_firm_rule(sentence)
     if len(sentence.split()) < 6 or ":" in sentence:  # a value, a list of values or a label
         return True
-    return states_rule(sentence) or bool(_pattern("faint").search(sentence.lower()) or _LITERAL.search(sentence))
+    return (
+        states_rule(sentence)
+        or may_state_rule(sentence)
+        or bool(_pattern("faint").search(sentence.lower()) or _LITERAL.search(sentence))
+    )
 
 
 def shows_form(sentence: str) -> bool:
@@ -76,11 +92,13 @@ def shows_form(sentence: str) -> bool:
     return states_rule(sentence) or bool(_FORM.search(sentence) or _LITERAL.search(sentence))
 
 
+@remember_short
 def is_english(description: str) -> bool:
     text = description.lower()
     return len(_ENGLISH.findall(text)) > 2 * len(_FOREIGN.findall(text))
 
 
+@remember_short
 def has_foreign_words(sentence: str) -> bool:
     if not sentence.isascii() and any(letter.isalpha() and not letter.isascii() for letter in sentence):
         return True

@@ -22,7 +22,7 @@ _TYPE_WORDS = {
     "array": stems("array list"),
     "object": stems("dict dictionary"),
 }
-_SYNONYMS = (
+_ALIKE = (
     stems("id identifier"),
     stems("update updated new edit"),
     stems("create new add"),
@@ -37,6 +37,7 @@ _SYNONYMS = (
     stems("msg message"),
     stems("desc description"),
 )
+_SYNONYMS = {word: frozenset().union(*(one for one in _ALIKE if word in one)) for group in _ALIKE for word in group}
 _TWO_OBJECTS = frozenset({"to", "from", "for", "in", "into", "on", "with"})
 _BARE_NAMES = stems("id ids name key number")
 _PLAIN_TEXT = re.compile(r"[A-Za-z_ ,()-]*(?:'s [A-Za-z_ ,()-]*)?\.?")
@@ -50,22 +51,22 @@ class Subject:
     schema: Json
     tool_name: str
     is_optional: bool = False
-    context: str = ""
-    """What the model reads around it: the tool's first sentence, and the names of its parent and siblings."""
+    context: frozenset[str] = frozenset()
+    """Stems of what the model reads around it: the tool's first sentence, and the names of its parent and siblings."""
 
     def is_named_in(self, sentence: str) -> bool:
         """Whether the sentence is built around the name, which can then stand for it."""
-        own, said = stems(self.name), _with_synonyms(stems(sentence))
+        own, said = stems(self.name), {one for word in stems(sentence) for one in _SYNONYMS.get(word, (word,))}
         is_news = bool((said & _BARE_NAMES) - own - {stem("name")})  # that `user` takes an id
         return not own or (not (own - _BARE_NAMES).isdisjoint(said) and not is_news)
 
     def is_echoed_by(self, sentence: str) -> bool:
-        if len(sentence) > 200 or not _PLAIN_TEXT.fullmatch(sentence) or states_firm_rule(sentence):
+        if len(sentence) > 200 or not _PLAIN_TEXT.fullmatch(sentence):
             return False
-        own, said = stems(self.name), [stem(word) for word in split_words(sentence.replace("'s ", " "))]
-        known = own | _TYPE_WORDS.get(str(self.schema.get("type")), set())
+        own, said = stems(self.name), stems(sentence.replace("'s ", " ")) - _FILLER
+        known = {*own, *_TYPE_WORDS.get(str(self.schema.get("type")), ())}
         if not own or not own <= _BARE_NAMES:
-            known |= stems(self.tool_name) | stems(self.context)
+            known |= stems(self.tool_name) | self.context
         elif _TWO_OBJECTS.isdisjoint(split_words(self.tool_name)):  # in add_user_to_team, `id` could be either's
             known |= stems(self.tool_name)
         known -= _BARE_NAMES - own  # that `user` takes an id is news
@@ -74,10 +75,7 @@ class Subject:
             known.add("optional")
         if own.isdisjoint(_BARE_NAMES):
             known.add(stem("name"))
-        known = _with_synonyms(known)
         joined = "".join(split_words(self.name))  # `filepath` is "file path"
-        return all(word in known or word in _FILLER or (len(word) > 3 and word in joined) for word in said)
-
-
-def _with_synonyms(words: set[str]) -> set[str]:
-    return words.union(*(group for group in _SYNONYMS if not group.isdisjoint(words)))
+        return all(
+            not known.isdisjoint(_SYNONYMS.get(word, (word,))) or (len(word) > 3 and word in joined) for word in said
+        ) and not states_firm_rule(sentence)

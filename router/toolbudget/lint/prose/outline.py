@@ -21,6 +21,7 @@ _ABBREVIATION = re.compile(
     r"|\s\d\d?)$",
     re.IGNORECASE,
 )
+_BOUNDARY = re.compile(r"\n|[.!?]\S{0,3}\s|[。！？]")
 _MAX_DEPTH = 20
 
 
@@ -77,6 +78,16 @@ def outline(text: str) -> list[Sentence]:
         open_blocks.append(block)
         sentences += block.sentences
     return sentences
+
+
+def is_one_sentence(text: str) -> bool:
+    """A quick test that most descriptions pass. When it says no, `outline` may still find only one."""
+    return not _BOUNDARY.search(text)
+
+
+def first_sentence(text: str) -> str:
+    block = next(_blocks(text), None)
+    return next(_sentences(text, block)).text if block else ""
 
 
 def _belongs(text: str, block: Block, parent: Block) -> bool:

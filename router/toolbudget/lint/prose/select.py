@@ -8,13 +8,14 @@ from typing import Literal
 from toolbudget.lint.prose.cues import (
     has_foreign_words,
     is_english,
+    may_state_rule,
     qualifies_parameter,
     shows_form,
     states_firm_rule,
     states_rule,
 )
 from toolbudget.lint.prose.echo import Subject
-from toolbudget.lint.prose.outline import Block, Sentence, outline, rejoin
+from toolbudget.lint.prose.outline import Block, Sentence, is_one_sentence, outline, rejoin
 from toolbudget.lint.words import stems
 
 Section = Literal["prose", "rules", "examples", "results", "occasions", "parameters"]
@@ -44,7 +45,7 @@ _ENTRY = re.compile(
 _LEANS_BACK = re.compile(
     r"(?:otherwise|then|instead|but|however|so|if (?:so|not)|in (?:that|this) case|doing so|these|those|they|both"
     r"|that|such"
-    r"|this(?! (?:tool|command|function|endpoint|method|operation|action|call|api|parameter|field|will|is)\b))\b",
+    r"|this(?! (?:tool|command|function|endpoint|method|operation|action|call|api|parameter|field|will|is|cannot|can)\b))\b",
     re.I,
 )
 _SYNTAX = re.compile(r"syntax|expression|filter|quer|format|pattern|value", re.I)
@@ -86,7 +87,10 @@ def shorten(text: str, plan: Plan) -> tuple[str, list[tuple[str, str]]]:
     """The text that stays, and the kind and text of each sentence that went."""
     gone: list[tuple[str, str]] = []
     while text:  # what stays is read again, so that a second trim finds nothing to do
-        sentences = outline(text)
+        sentences = [] if is_one_sentence(text) else outline(text)
+        if len(sentences) < 2:
+            verdict = _judge_definition(" ".join(text.split()), plan.subject, plan) if plan.subject else "keep"
+            return (text, gone) if verdict == "keep" else ("", [*gone, (verdict, text)])
         verdicts = dict(_judge(text, sentences, plan))
         kept = with_context({sentence for sentence, verdict in verdicts.items() if verdict == "keep"}, sentences)
         if len(kept) == len(sentences):
@@ -98,9 +102,6 @@ def shorten(text: str, plan: Plan) -> tuple[str, list[tuple[str, str]]]:
 
 def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[Sentence, str]]:
     """Each sentence with "keep", or with the reason that it may go."""
-    if len(sentences) == 1:
-        yield sentences[0], _judge_definition(sentences[0].text, plan.subject, plan) if plan.subject else "keep"
-        return
     is_readable = is_english(text)
     sections: dict[Block | None, Section] = {None: "prose"}
     leads: list[str] = []
@@ -179,7 +180,8 @@ def _is_rule(sentence: Sentence, section: Section, plan: Plan) -> bool:
     mentions = {match[0].strip("`'\"") for match in _MENTION.finditer(words)}
     if plan.subject or section == "parameters" or not mentions.isdisjoint(plan.parameters):
         return qualifies_parameter(words) or not plan.values.isdisjoint(re.findall(r"[\w-]+", words))
-    return states_rule(words) or (sentence.block.is_step and bool(mentions))
+    is_statement = not sentence.block.is_item and may_state_rule(words)
+    return is_statement or states_rule(words) or (sentence.block.is_step and bool(mentions))
 
 
 def _is_value(entry: re.Match[str], block: Block) -> bool:

@@ -74,11 +74,11 @@ def _needs_root_type(entry: Entry) -> bool:
 def _alone(node: Json, keyword: str) -> Json:
     """One keyword with its subschemas emptied, since each is checked in its own turn."""
     value = node[keyword]
-    alone = {keyword: value.copy() if isinstance(value, dict | list) else value}
+    alone: Any = {keyword: value.copy() if isinstance(value, dict | list) else value}
     for steps, _ in children({keyword: value}):
         (alone[keyword] if steps[1:] else alone)[steps[-1]] = {}
     bound = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}.get(keyword, "")
-    return alone | ({bound: 0} if bound in node else {})  # in draft 4 the one needs the other
+    return dict(alone) | ({bound: 0} if bound in node else {})  # in draft 4 the one needs the other
 
 
 @lru_cache(maxsize=256)

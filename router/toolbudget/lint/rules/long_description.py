@@ -5,10 +5,9 @@ from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
 
 def check(entry: Entry) -> Iterator[Problem]:
     if spare := entry.removals("sentence", "example", "heading"):
-        message = (
-            f"{plural(len(spare), 'sentence')} could go, such as {max(spare, key=lambda one: len(one.text)).text!r:.80}"
-        )
-        yield Problem(entry, spare[0].pointer, message, sum(removal.tokens for removal in spare))
+        longest = max(spare, key=lambda one: len(one.text))
+        message = f"{plural(len(spare), 'sentence')} could go, such as {longest.text!r:.80}"
+        yield Problem(entry, longest.pointer, message, sum(removal.tokens for removal in spare))
 
 
 RULE = Rule(

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from toolbudget.formats.base import Format, Repair, is_strict
+from toolbudget.formats.base import Format, NameRule, Repair, is_strict
 from toolbudget.formats.gemini import PARAMETERS_KEYWORDS
 from toolbudget.formats.names import is_valid_name
 from toolbudget.formats.providers import get_format
@@ -23,7 +23,7 @@ _CAUSES = {
     "root-properties": "a root without properties",
     "old-draft": "this form of {keyword}, from an older draft",
     "type-list": "a list of types",
-    "parameter-name": "the parameter name {keyword}, which does not match ^{names}$",
+    "parameter-name": "the parameter name {keyword}, which does not match {names}",
     "undeclared-required": "a required property that is not declared",
 }
 
@@ -35,9 +35,7 @@ def check(catalog: Catalog) -> Iterator[Problem]:
     for entry in catalog.entries:
         tool = entry.tool
         if not is_valid_name(tool.name, shape.tool_names):
-            message = (
-                f"{target or 'OpenAI'} refuses the name, which does not match ^{shape.tool_names.pattern.pattern}$"
-            )
+            message = f"{target or 'OpenAI'} refuses the name, which does not match {_shown(shape.tool_names)}"
             yield Problem(entry, ("name",), message, severity=severity)
         own_shape = shape if target or not is_strict(tool) else get_format(tool.format)
         for repair in prepare(tool, own_shape).repairs:
@@ -50,9 +48,13 @@ def check(catalog: Catalog) -> Iterator[Problem]:
         yield Problem(catalog.entries[shape.max_tools], (), message, severity="warning")
 
 
+def _shown(rule: NameRule) -> str:
+    return f"^{rule.pattern.pattern}$" if rule.first else f"^[{rule.characters}]{{1,{rule.length}}}$"
+
+
 def _explain(repair: Repair, shape: Format) -> str:
     who = shape.name or _USUAL_REFUSERS.get(repair.kind)
-    names = shape.parameter_names.pattern.pattern if shape.parameter_names else ""
+    names = _shown(shape.parameter_names) if shape.parameter_names else ""
     cause = _CAUSES.get(repair.kind, "this").replace("{names}", names)
     cause = cause.replace("{keyword}", str(repair.pointer[-1]) if repair.pointer else "")
     return f"{f'{who} refuses' if who else 'OpenAI and Anthropic refuse'} {cause} (repair: {repair.message:.200})"

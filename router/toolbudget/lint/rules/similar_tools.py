@@ -1,21 +1,22 @@
 from collections.abc import Iterator
 
 from toolbudget.lint.rule import Catalog, Entry, Problem, Rule
-from toolbudget.lint.words import stem, stems
+from toolbudget.lint.words import split_words, stem, stems
 
-_EMPTY = stems("a an the this tool of for and all specific given specified please you your that it is its")
+_EMPTY = set(split_words("a an the this tool of for and specific given specified please you your that it is its"))
 _FETCHES = stems("get fetch retrieve return read obtain show")
 _LOOKS = stems("search find query lookup")
 
 
-def _meaning(text: str) -> frozenset[str]:
-    words = stems(text) - _EMPTY
-    return frozenset("get" if word in _FETCHES else stem("search") if word in _LOOKS else word for word in words)
+def _meaning(text: str) -> tuple[str, ...]:
+    """In order and with plurals, since "from A to B" and "list the issues" each differ from their twin."""
+    words = (word for word in split_words(text) if word not in _EMPTY)
+    return tuple("get" if stem(word) in _FETCHES else "search" if stem(word) in _LOOKS else word for word in words)
 
 
 def check(catalog: Catalog) -> Iterator[Problem]:
     for entries in catalog.by_server.values():
-        first: dict[tuple[str, frozenset[str]], Entry] = {}
+        first: dict[tuple[str, tuple[str, ...]], Entry] = {}
         for entry in entries:
             tool = entry.tool
             # With no description, a router has only the name to go by.

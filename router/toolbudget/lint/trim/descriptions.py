@@ -5,14 +5,16 @@ from collections.abc import Iterator
 
 from toolbudget.lint.prose.cues import states_rule
 from toolbudget.lint.prose.echo import Subject
-from toolbudget.lint.prose.outline import outline, tidy
+from toolbudget.lint.prose.outline import first_sentence, tidy
 from toolbudget.lint.prose.select import Allowance, Plan, shorten
 from toolbudget.lint.trim.noise import name_at
 from toolbudget.lint.trim.removal import DESCRIPTION, SCHEMA, Removal
+from toolbudget.lint.words import stems
 from toolbudget.tool import Json, Pointer
 from toolbudget.walk import properties, walk
 
 _MAX_CONTEXT = 30
+_ILLUSTRATIONS = frozenset({"examples", "example", "$comment"})
 
 
 def tidy_descriptions(description: str, schema: Json, removals: list[Removal]) -> str:
@@ -30,9 +32,10 @@ def shorten_descriptions(name: str, description: str, schema: Json, allowed: All
     subjects = dict(_subjects(name, description, schema))
     for pointer, subject in subjects.items():
         node = subject.schema
-        removals += _illustrations(node, pointer, allowed)
+        if not _ILLUSTRATIONS.isdisjoint(node):
+            removals += _illustrations(node, pointer, allowed)
         if isinstance(text := node.get("description"), str):
-            plan = Plan(allowed, subject, values=_values([node, node.get("items")]))
+            plan = Plan(allowed, subject, values=_values(node))
             node["description"], gone = shorten(text, plan)
             removals += (Removal(kind, (*SCHEMA, *pointer, "description"), words) for kind, words in gone)
             if not node["description"]:
@@ -45,20 +48,21 @@ def shorten_descriptions(name: str, description: str, schema: Json, allowed: All
 
 
 def _subjects(tool_name: str, description: str, schema: Json) -> Iterator[tuple[Pointer, Subject]]:
-    nodes = dict(walk(schema))
-    purpose = next((sentence.text[:300] for sentence in outline(description)), "")
-    for pointer, node in nodes.items():
-        parent = nodes.get(pointer[:-2], {}) if pointer[-2:-1] == ("properties",) else {}
-        required = parent.get("required")
-        is_optional = bool(parent) and not (isinstance(required, list) and pointer[-1] in required)
-        beside = list(properties(parent)) if len(properties(parent)) <= _MAX_CONTEXT else []
-        context = " ".join([purpose, name_at(pointer[:-2]) if parent else "", *beside])
-        yield pointer, Subject(name_at(pointer), node, tool_name, is_optional, context)
+    purpose = stems(first_sentence(description)[:300])
+    beside: dict[Pointer, tuple[frozenset[str], set[str]]] = {}
+    for pointer, node in walk(schema):
+        name = name_at(pointer)
+        if names := properties(node):
+            required = node["required"] if isinstance(node.get("required"), list) else ()
+            siblings = names if len(names) <= _MAX_CONTEXT else ()
+            beside[*pointer, "properties"] = purpose.union(stems(name), *map(stems, siblings)), set(map(str, required))
+        context, needed = beside.get(pointer[:-1], (purpose, {name}))
+        yield pointer, Subject(name, node, tool_name, name not in needed, context)
 
 
-def _values(nodes: list[object]) -> frozenset[str]:
-    enums = (node.get("enum") for node in nodes if isinstance(node, dict))
-    return frozenset(value for enum in enums if isinstance(enum, list) for value in enum if isinstance(value, str))
+def _values(node: Json) -> frozenset[str]:
+    enum = node["items"].get("enum") if isinstance(node.get("items"), dict) else node.get("enum")
+    return frozenset(map(str, enum) if isinstance(enum, list) else ())
 
 
 def _illustrations(node: Json, pointer: Pointer, allowed: Allowance) -> Iterator[Removal]:

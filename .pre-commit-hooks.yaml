@@ -1,0 +1,9 @@
+- id: toolbudget
+  name: toolbudget lint
+  description: Reject oversized or broken LLM tool definitions.
+  entry: toolbudget lint
+  args: [--]  # so that no file's name is read as a flag; keep it last if you add your own
+  language: python
+  # tools.json, search.tools.yaml, or anything in a folder called tools. Set `files` to match your own.
+  files: (^|/)(tools/.+|([^/]*[._-])?tools)\.(json|jsonl|ya?ml)$
+  require_serial: true  # one process sees all the files, so it can find clashes between them

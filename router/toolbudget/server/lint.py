@@ -1,0 +1,42 @@
+"""`POST /v1/lint`."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from toolbudget.formats.read import InMemory
+from toolbudget.lint.report import Report
+from toolbudget.lint.run import lint_tools
+from toolbudget.lint.settings import Settings
+from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS
+from toolbudget.sources.load import value_tools
+from toolbudget.tool import Origin, Tool
+from toolbudget.walk import check_nesting
+
+router = APIRouter(tags=["lint"])
+
+
+class ToolsBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    tools: list[Any] | dict[str, Any] = Field(description="Tools in any provider's shape, or an OpenAPI document.")
+    target: str | None = Field(None, description="The provider that the tools are for.")
+
+    def read(self) -> list[Tool]:
+        check_nesting(self.tools, "tools")
+        return list(value_tools(self.tools, Origin(InMemory(), ())))
+
+
+class LintBody(ToolsBody):
+    max_tool_tokens: int = Field(DEFAULT_MAX_TOOL_TOKENS, ge=1)
+    model: str | None = None
+    window: int | None = Field(None, ge=1)
+    ignore: list[str] = []
+    fail_on: list[str] = []
+
+
+@router.post("/v1/lint")
+def lint(body: LintBody) -> Report:
+    """Check tools. The answer is 200 whether or not they pass: see `passed`."""
+    return lint_tools(body.read(), Settings(**body.model_dump(exclude={"tools"})))

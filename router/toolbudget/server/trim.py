@@ -1,0 +1,21 @@
+"""`POST /v1/trim`."""
+
+from fastapi import APIRouter
+
+from toolbudget.lint.trim import Level
+from toolbudget.lint.trim.catalog import report_changes, trim_in_place
+from toolbudget.server.lint import ToolsBody
+from toolbudget.tool import Json
+
+router = APIRouter(tags=["lint"])
+
+
+class TrimBody(ToolsBody):
+    level: Level = "concise"
+
+
+@router.post("/v1/trim")
+def trim(body: TrimBody) -> Json:
+    """The tools trimmed, in the shape that they came in, with what went from each."""
+    tools, changes = trim_in_place(body.tools, body.read(), body.level, body.target)
+    return {"tools": tools, **report_changes(changes, body.level, body.target)}

@@ -1,0 +1,150 @@
+import io
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from ruamel.yaml import YAML
+
+from toolbudget.errors import InputError
+from toolbudget.lint.edit import rewrite
+from toolbudget.lint.trim.catalog import trim_document
+from toolbudget.sources.document import parse_document
+
+TEXTS = st.sampled_from(
+    ["a", "b", "title", "", "x: y", "it's # so", "one\ntwo\n", "null", "1", "é\x85", "- [a]", "a,b"]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | TEXTS,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", "c d", "e"]), inner, max_size=4)
+    ),
+    max_leaves=10,
+)
+
+
+def edited(value, draw):
+    """A copy with members dropped, added or changed at random."""
+    if draw(st.integers(0, 5)) == 0:
+        return draw(VALUES)
+    if isinstance(value, dict):
+        kept = {key: edited(item, draw) for key, item in value.items() if draw(st.integers(0, 3))}
+        return kept | ({"new": draw(VALUES)} if draw(st.integers(0, 4)) == 0 else {})
+    if isinstance(value, list):
+        return [edited(item, draw) for item in value[: draw(st.integers(0, 4))]]
+    return value
+
+
+def canonical(values):
+    return json.dumps(values, sort_keys=True)
+
+
+@settings(max_examples=150)
+@given(VALUES, st.sampled_from([None, 2, "\t"]), st.data())
+def test_edited_json_is_what_a_fresh_dump_would_be(value, indent, data):
+    old, new = {"k": value, "z": 0}, {"k": edited(value, data.draw), "z": 0}
+    text = json.dumps(old, indent=indent, ensure_ascii=False)
+    assert rewrite(parse_document(text, "a.json"), [new]) == json.dumps(new, indent=indent, ensure_ascii=False)
+
+
+@settings(max_examples=300)
+@given(VALUES, st.sampled_from([None, True, False]), st.booleans(), st.data())
+def test_edited_yaml_reads_back_with_every_comment(value, is_flow, is_windows, data):
+    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = is_flow, 10_000
+    yaml.dump({"k": value, "z": 0}, stream)
+    text = stream.getvalue()
+    if "one" not in text and "é" not in text:  # a comment cannot stand inside a scalar of several lines
+        text = "".join(f"{line}  # note{at}\n" for at, line in enumerate(text.splitlines()))
+    text = text.replace("\n", "\r\n") if is_windows else text
+    document = parse_document(text, "a.yaml")
+    new = {"k": edited(document.values[0]["k"], data.draw), "z": 0}
+    result = rewrite(document, [new])
+    assert canonical(parse_document(result, "a.yaml").values) == canonical([new])
+    assert re.findall(r"# note\d+", result) == re.findall(r"# note\d+", text)
+
+
+def trim_text(text, name="a.yaml", level="concise", target=None):
+    return trim_document(parse_document(text, name), level, target)
+
+
+def test_yaml_keeps_its_layout():
+    before = """\
+# Our tools
+tools:
+    -   name: 'wipe'   # careful
+        description: >  # shown to the model
+            Wipe a disk. Useful for tidy people.
+            It cannot be undone.
+
+        inputSchema:
+            title: WipeArguments
+            type: object
+            properties:
+                disk: {title: Disk, type: string, default: null}
+                # the next one is optional
+                passes:
+                    title: Passes  # from pydantic
+                    anyOf:
+                    - title: Passes
+                      type: integer
+                note:
+                    default:
+"""
+    after = """\
+# Our tools
+tools:
+    -   name: 'wipe'   # careful
+        description: |-  # shown to the model
+            Wipe a disk. It cannot be undone.
+
+        inputSchema:
+            type: object
+            properties:
+                disk: {type: string}
+                # the next one is optional
+                passes:
+                    # from pydantic
+                    anyOf:
+                    - type: integer
+                note:
+                    {}
+"""
+    assert trim_text(before).text == after
+
+
+def test_json_keeps_its_spelling():
+    before = (
+        '{"name":"a",  "parameters": {"title":"A", "properties":{"n":{"maximum":1.50e2,"title":"N"},"\\u00e9":{}}}}\n'
+    )
+    after = '{"name":"a",  "parameters": {"properties":{"n":{"maximum":1.50e2},"\\u00e9":{}}}}\n'
+    assert trim_text(before, "a.json").text == after
+
+
+SHARED = """\
+- name: a
+  inputSchema: {type: object, title: A, properties: {repo: &repo {title: Repo, type: string}}}
+- name: b
+  inputSchema: {type: object, properties: {%s: *repo}}
+"""
+
+
+def test_an_anchor_is_edited_only_if_all_its_uses_agree():
+    assert "title" not in trim_text(SHARED % "repo").text
+    trimmed = trim_text(SHARED % "source")
+    assert trimmed.text == (SHARED % "source").replace(" title: A,", "")
+    assert trimmed.held_back == 1 and [one.text for one in trimmed.changes[0].removals] == ['"title":"A"']
+
+
+def test_a_repair_that_an_anchor_holds_back_is_refused():
+    text = "- name: a\n  inputSchema:\n    type: object\n    properties: {x: {<<: &list {type: array}}, y: *list}\n"
+    with pytest.raises(InputError, match="anchors"):
+        trim_text(text, target="openai")
+
+
+def test_gemini_files_stay_in_their_dialect():
+    schema = {"type": "OBJECT", "title": "A", "properties": {"n": {"type": "STRING", "nullable": True}}}
+    trimmed = trim_text(json.dumps({"functionDeclarations": [{"name": "a", "parameters": schema}]}), "a.json")
+    del schema["title"]
+    assert json.loads(trimmed.text)["functionDeclarations"][0]["parameters"] == schema

@@ -1,0 +1,177 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.lint.support import make, obj
+from toolbudget.errors import InputError
+from toolbudget.lint.prose.outline import outline, tidy
+from toolbudget.lint.trim import LEVELS, trim_tool, trim_with_report
+
+OPENING = "Manage the records of a workspace. Teams like to organise their work with the help of it."
+FILLER = "The product grew out of an internal project at the company."
+RULES = [
+    "This cannot be undone.",
+    "There is no way to get the data back.",
+    "The old key stops working.",
+    "All attendees get an email.",
+    "Existing rows are replaced.",
+    "Members lose access to the shared folders.",
+    "Each call uses 3 credits.",
+    "The customer's card is charged right away.",
+    "Child pages go to the trash too.",
+    "Amounts are in the smallest currency unit.",
+    "Durations are milliseconds.",
+    "Times are UTC.",
+    "Dates look like 2024-05-31.",
+    "Write phone numbers as E.164.",
+    "Separate several names with a semicolon.",
+    "Pages count from zero.",
+    "Results come newest first.",
+    "Call open_session beforehand.",
+    "Get the id from list_projects.",
+    "The branch has to exist.",
+    "Works on draft invoices alone.",
+    "Needs the billing role.",
+    "Available to workspace owners.",
+    "A value of -1 turns the cache off.",
+    "An empty list matches everything.",
+    "Falls back to the home region.",
+    "Left out, the current user is taken.",
+    "Names are case sensitive.",
+    "Ten files per request is the most it takes.",
+    "Anything over a megabyte is cut off.",
+    "Pass one of url and path.",
+    "Links are good for an hour.",
+    "Don’t retry on a timeout.",
+]
+
+
+def describe(text, level="concise", schema=None):
+    return trim_tool(make(schema, description=text), level).description
+
+
+def describe_parameter(name, text, level="concise", tool="update_issue", **keywords):
+    schema = obj(**{name: {"type": "string", "description": text, **keywords}})
+    return trim_tool(make(schema, name=tool), level).schema["properties"][name].get("description")
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_is_kept_word_for_word(rule):
+    assert describe(f"{OPENING} {FILLER} {rule} {FILLER}", "minimal") == f"Manage the records of a workspace. {rule}"
+    assert rule in describe_parameter("x", f"The thing for the job. {rule}", "minimal")
+
+
+def test_each_level_keeps_its_share_of_other_text():
+    text = f"{OPENING} {FILLER}\nExample: a red one\nExample: a blue one"
+    assert describe(text, "lossless") == text
+    assert describe(text) == f"{OPENING}\nExample: a red one"
+    assert describe(text, "minimal") == "Manage the records of a workspace."
+
+
+def test_the_report_lists_what_went():
+    removals = trim_with_report(make(description=f"{OPENING} {FILLER}")).removals
+    assert [(one.kind, one.pointer, one.text) for one in removals] == [("sentence", ("description",), FILLER)]
+
+
+def test_a_list_stays_with_the_heading_that_makes_it_a_rule():
+    rules = "Do not use it for:\n- payroll\n- medical records\n\nModes:\n- fast: skims the text\n- deep: reads it all"
+    text = f"Summarise a file.\n\nUse cases:\n- meeting notes\n- long reports\n\n{rules}\n\nReturns:\n    The summary."
+    assert describe(text) == f"Summarise a file.\n\n{rules}"
+
+
+def test_a_rule_keeps_the_sentence_that_it_leans_on():
+    pair = "The server looks for a draft. Otherwise it must create one."
+    assert describe(f"{OPENING} {FILLER} {pair}") == f"{OPENING} {pair}"
+
+
+def test_a_warning_at_the_top_does_not_take_the_place_of_the_purpose():
+    text = "WARNING: data is lost. Empty the queue of a worker."
+    assert describe(f"{text} {FILLER}", "minimal") == text
+
+
+def test_docstring_lines_stay_if_they_say_more_than_the_name():
+    text = "Fetch a team.\n\nArgs:\n    team_id: The ID of the team\n    depth: Levels of sub-teams. Default 1."
+    kept = describe(text, schema=obj(team_id={}, depth={}))
+    assert kept == "Fetch a team.\n\nArgs:\n    depth: Levels of sub-teams. Default 1."
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_kept"),
+    [
+        ("issue_id", "The ID of the issue to update", False),
+        ("title", "New title for the issue.", False),
+        ("repo", "Repository name", False),
+        ("user", "The user ID", True),
+        ("timeout_seconds", "Timeout in seconds", True),
+        ("issue_id", "The ID or name of the issue", True),
+        ("title", "Title, e.g. 'Crash on save'", True),
+        ("title", "问题的标题", True),
+    ],
+)
+def test_parameter_text_goes_only_if_it_repeats_the_name(name, text, is_kept):
+    assert describe_parameter(name, text) == (text if is_kept else None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Löscht eine Datei. Sie liegt im Ordner. Das geht schnell. Der Vorgang ist endgültig.",
+        "Borra un archivo. Es muy rapido. Sirve para limpiar. La accion es definitiva.",
+        "删除文件。速度很快。用于清理。此操作无法撤销。",
+    ],
+)
+def test_other_languages_are_left_whole(text):
+    assert describe(text, "minimal") == text
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Use a unit, e.g. Kelvin or Rankine.",
+        "Ask Dr. Jones about v1.2. first (see the note. It is short) today.",
+        'Say "Stop. Now." to the\nrunning job.',
+        "Run `a. B` here.",
+    ],
+)
+def test_sentences_are_not_split_inside(sentence):
+    assert [one.text for one in outline(f"{sentence} Next one.")] == [" ".join(sentence.split()), "Next one."]
+
+
+def test_tidying_keeps_the_shape_of_lists():
+    assert tidy("\n    Do it.  \n\n\n\n    - a\n      - b\n    ") == "Do it.\n\n- a\n  - b"
+
+
+def test_an_unknown_level_is_refused():
+    with pytest.raises(InputError, match="lossless, concise, minimal"):
+        trim_tool(make(), "tiny")
+
+
+PIECES = [
+    *RULES[:3],
+    FILLER,
+    "Args:",
+    "Example:",
+    "Returns:",
+    "# Notes",
+    "<a>",
+    "a: the a",
+    "```",
+    "{",
+    "}",
+    "(",
+    '"',
+    "`",
+]
+PIECES += ["- ", "1. ", "\n", "\n", "\n\n", "\r\n", "  ", " ", "\t", "\x0c", "\u2028", "。", ".", ":", "NOTES", "e.g."]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join))
+def test_any_text_is_outlined_whole_and_trims_to_a_fixed_point(text):
+    assert "".join("".join(text[one.start : one.end].split()) for one in outline(text)) == "".join(text.split())
+    tool = make(obj(a={"description": text}), description=text)
+    for level in LEVELS:
+        trimmed = trim_tool(tool, level)
+        assert trim_tool(trimmed, level) == trimmed
+        assert bool(trimmed.description) == bool(text.strip())
+    assert trim_tool(tool, "lossless").description.split() == text.split()
