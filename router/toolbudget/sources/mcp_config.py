@@ -69,7 +69,7 @@ def read_servers(path: str | Path) -> list[ServerEntry]:
     return list(servers.values())
 
 
-def url_entry(name: str, url: str, headers: dict[str, str] | None = None, is_sse: bool = False) -> ServerEntry:
+def url_entry(name: str, url: str, headers: dict[str, str] | None = None, kind: object = None) -> ServerEntry:
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -80,6 +80,7 @@ def url_entry(name: str, url: str, headers: dict[str, str] | None = None, is_sse
     for key, value in (headers or {}).items():
         if not (_HEADER_NAME.fullmatch(key) and value.isascii() and value.isprintable()):
             raise LoadError(f"the header {key!r} holds a character that HTTP does not allow")
+    is_sse = kind == "sse" or (not kind and parts.path.rstrip("/").endswith("/sse"))
     return ServerEntry(name, "sse" if is_sse else "http", url=url, headers=headers or {})
 
 
@@ -120,8 +121,7 @@ class _EntryReader:
         if url_key and not (kind == "stdio" and entry.get("command")):
             url = self._text(entry[url_key], url_key).strip()
             headers = {key: value.strip() for key, value in self._texts(entry, "headers").items() if value is not None}
-            is_sse = kind == "sse" or (not kind and url.partition("?")[0].rstrip("/").endswith("/sse"))
-            return url_entry(name, url, headers, is_sse)
+            return url_entry(name, url, headers, kind)
         cwd = self._path(entry["cwd"], "cwd") if entry.get("cwd") else self._default_cwd
         command = self._command(entry, cwd)
         return ServerEntry(name, command=command, env=self._environment(entry, command), cwd=cwd)

@@ -9,20 +9,31 @@ from importlib.metadata import version
 from typing import Any
 
 import httpx2
-from mcp import Client, MCPError
+from mcp import ClientSession, MCPError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp_types import METHOD_NOT_FOUND, Implementation, ToolListChangedNotification
+from mcp.client.subscriptions import SubscriptionLost, listen
+from mcp.shared.dispatcher import ProgressFnT
+from mcp_types import (
+    METHOD_NOT_FOUND,
+    Implementation,
+    PaginatedRequestParams,
+    Request,
+    Result,
+    ToolListChangedNotification,
+)
 from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
 from toolbudget.errors import LoadError
 from toolbudget.sources.mcp_config import ServerEntry
 from toolbudget.sources.mcp_process import MAX_MESSAGE_BYTES, Child
+from toolbudget.tool import Json
 
 MAX_TOOLS_LISTED = 100_000
 _MAX_PAGES = 10_000
-_AS_SENT = "toolbudget/toolsAsSent"
+_LISTEN_AGAIN_SECONDS = 2.0
+_AS_SENT = "toolbudget/asSent"
 
 
 class Connection:
@@ -34,29 +45,56 @@ class Connection:
         self._child = Child(entry) if entry.transport == "stdio" else None
         self._refusal: int | None = None
         self.closed = self._child.closed if self._child else asyncio.Event()
-        self.is_open = False
 
     @asynccontextmanager
-    async def open(self, *, handshake_only: bool = False) -> AsyncIterator[None]:
+    async def open(self) -> AsyncIterator[None]:
         if self.entry.problem:
             raise LoadError(self.entry.problem)
         async with AsyncExitStack() as stack:
-            self.client = Client(
-                await self._transport(stack),
-                mode="legacy" if handshake_only or self.entry.transport == "sse" else "auto",
+            read, write = await stack.enter_async_context(await self._transport(stack))
+            self.session = ClientSession(
+                read,
+                write,
                 client_info=Implementation(name="toolbudget", version=version("toolbudget")),
                 message_handler=self._on_message,
-                middleware=[_keep_flawed_tools],
-                cache=None,
+                middleware=[_keep_as_sent],
             )
-            await stack.enter_async_context(self.client)
-            self.is_open = True
+            await stack.enter_async_context(self.session)
+            await self._negotiate()
             yield
 
-    @property
-    def died_of_probe(self) -> bool:
-        """Some older servers exit on any request that comes before `initialize`. Try those with `handshake_only`."""
-        return bool(self._child and self._child.obituary()) and not self.is_open
+    async def _negotiate(self) -> None:
+        # Older servers on a stream may exit or fall silent when `initialize` is not the first request.
+        ways = [self.session.initialize, self.session.discover]
+        first, second = reversed(ways) if self.entry.transport == "http" else ways
+        try:
+            await first()
+        except (MCPError, ValidationError, RuntimeError) as refusal:
+            try:
+                await second()
+            except MCPError as error:
+                raise (refusal if first == self.session.initialize else error) from None
+
+    async def call_tool(self, params: Json, on_progress: ProgressFnT) -> Json:
+        """The result as it was sent. The request goes out once, and cancelling the caller cancels it."""
+        request = Request[Json, str](method="tools/call", params=params)
+        result = await self.session.send_request(request, Result, progress_callback=on_progress)
+        return dict((result.meta or {})[_AS_SENT])
+
+    async def listen(self) -> None:
+        """Hear of list changes from a 2026 server, which tells only those who ask. Older ones tell unasked."""
+        tools = self.session.server_capabilities and self.session.server_capabilities.tools
+        while self.session.discover_result and tools and tools.list_changed:
+            try:
+                async with listen(self.session, tools_list_changed=True) as changes:
+                    self._on_list_changed()  # for what changed while nobody listened
+                    async for _ in changes:
+                        self._on_list_changed()
+            except SubscriptionLost:
+                pass
+            except MCPError:
+                return
+            await asyncio.sleep(_LISTEN_AGAIN_SECONDS)
 
     async def list_tools(self) -> list[Any]:
         """Every page of the server's list, as it was sent."""
@@ -65,9 +103,10 @@ class Connection:
         cursor = None
         while True:
             try:
-                page = await self.client.list_tools(cursor=cursor)
+                page = await self.session.list_tools(params=PaginatedRequestParams(cursor=cursor) if cursor else None)
             except MCPError as error:
-                if error.code == METHOD_NOT_FOUND and not self.client.server_capabilities.tools:
+                offered = self.session.server_capabilities
+                if error.code == METHOD_NOT_FOUND and not (offered and offered.tools):
                     return []
                 raise
             entries += (page.meta or {})[_AS_SENT]
@@ -128,9 +167,14 @@ def _trusted_certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _keep_flawed_tools(message: Any, call_next: Any) -> Any:
-    """The SDK refuses a whole page for one flawed tool, so it is shown the sound ones, and all ride along."""
+async def _keep_as_sent(message: Any, call_next: Any) -> Any:
+    """The SDK drops fields that it does not know, and refuses a whole page for one flawed tool.
+
+    So it is shown only what it needs, and what the server sent rides along in `_meta`.
+    """
     result = await call_next(message)
+    if message.method == "tools/call":
+        return {"content": [], "resultType": "complete", "_meta": {_AS_SENT: result}}
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
     sound = []

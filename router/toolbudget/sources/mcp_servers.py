@@ -49,7 +49,7 @@ def server_tool(entry: Any, server: str, at: int) -> Tool:
 
 def _lone_entry(target: str) -> ServerEntry:
     if re.match(r"\w+://", target):
-        entry = url_entry("", target, is_sse=target.partition("?")[0].rstrip("/").endswith("/sse"))
+        entry = url_entry("", target)
         return replace(entry, name=urlsplit(target).netloc.rpartition("@")[2])
     if not (command := split_command(target)):
         raise LoadError("give a command line, a URL or an MCP config file")
@@ -60,17 +60,15 @@ async def _list_all(entries: list[ServerEntry], timeout: float, is_named: bool) 
     return await asyncio.gather(*(_list_one(entry, timeout, is_named) for entry in entries))
 
 
-async def _list_one(entry: ServerEntry, timeout: float, is_named: bool, is_retry: bool = False) -> list[Tool] | str:
+async def _list_one(entry: ServerEntry, timeout: float, is_named: bool) -> list[Tool] | str:
     connection = Connection(entry)
     try:
         with anyio.fail_after(timeout):
-            async with connection.open(handshake_only=is_retry):
-                listed, info = await connection.list_tools(), connection.client.server_info
+            async with connection.open():
+                listed, info = await connection.list_tools(), connection.session.server_info
     except TimeoutError:
         return f"server {entry.name!r}: it did not list its tools within {timeout:g} s"
     except Exception as error:
-        if connection.died_of_probe and not is_retry:
-            return await _list_one(entry, timeout, is_named, is_retry=True)
         return f"server {entry.name!r}: {connection.explain(error)}"
     name = entry.name if is_named or not info else _SERVER_NAME.sub("-", info.name).strip("-") or entry.name
     return [server_tool(one, name, at) for at, one in enumerate(listed)]

@@ -1,0 +1,82 @@
+"""`toolbudget gateway`."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import anyio
+import typer
+
+from toolbudget.catalog import Filter
+from toolbudget.cli.common import BundledExamples, EncoderName, printable, show_notices
+from toolbudget.errors import InputError
+from toolbudget.gateway.backend import Timing
+from toolbudget.gateway.core import Gateway
+from toolbudget.gateway.http import TOKEN_VARIABLE, serve_http
+from toolbudget.gateway.protocol import GatewayServer
+from toolbudget.gateway.stdio import serve_stdio
+from toolbudget.gateway.surface import is_read_only
+
+
+def command(
+    config: Annotated[str, typer.Option("--config", "-c", help="A server list of Claude Desktop, Cursor or VS Code.")],
+    pin: Annotated[list[str] | None, typer.Option(help="A tool to list under its own name.")] = None,
+    include: Annotated[list[str] | None, typer.Option(help="Only these: server:NAME or a glob on the id.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="Never these, in a search or in a call.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve HTTP at /mcp in place of stdio.")] = None,
+    host: Annotated[str | None, typer.Option(help=f"Beyond this machine, needs {TOKEN_VARIABLE}.")] = None,
+    timeout: Annotated[
+        float, typer.Option(min=0.1, help="Seconds that a call may go without an answer or progress.")
+    ] = Timing.call,
+    check: Annotated[bool, typer.Option("--check", help="Start the servers, index them, report and exit.")] = False,
+    encoder: EncoderName = None,
+    bundled_examples: BundledExamples = True,
+) -> None:
+    """Put your MCP servers behind one that lists only a search tool and two ways to call."""
+    show_notices()
+    if host and port is None:
+        raise InputError("--host needs --port")
+    gateway = Gateway(
+        config,
+        pinned=pin or (),
+        filter=Filter(tuple(include or ()), tuple(exclude or ())),
+        timing=Timing(call=timeout),
+        encoder=encoder,
+        bundled_examples=bundled_examples,
+    )
+    if check:
+        raise typer.Exit(0 if asyncio.run(_check(gateway)) else 1)
+    server = GatewayServer(gateway)
+    if port is None:
+        asyncio.run(_serve_until_signalled(server))
+    else:  # uvicorn handles signals itself
+        with suppress(KeyboardInterrupt):
+            asyncio.run(serve_http(server, host or "127.0.0.1", port, os.environ.get(TOKEN_VARIABLE)))
+    sys.stderr.flush()
+    os._exit(0)  # the servers have been stopped, and a thread that is still indexing cannot be
+
+
+async def _serve_until_signalled(server: GatewayServer) -> None:
+    loop = asyncio.get_running_loop()
+    with anyio.CancelScope() as scope:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with suppress(NotImplementedError):  # on Windows, where the children's job ends with this process
+                loop.add_signal_handler(number, scope.cancel)
+        await serve_stdio(server)
+
+
+async def _check(gateway: Gateway) -> bool:
+    async with gateway.running():
+        await gateway.settle()
+        width = max(len(name) for name in gateway.backends)
+        for name, backend in gateway.backends.items():
+            tools = gateway.tools_of(name)
+            state = f"{len(tools)} tools, {sum(map(is_read_only, tools))} read-only"
+            print(printable(f"{name:<{width}}  {f'down: {backend.trouble}' if backend.trouble else state}"))
+        mistakes = gateway.mistakes()
+        for mistake in mistakes:
+            print(printable(mistake))
+        return not mistakes and not any(backend.trouble for backend in gateway.backends.values())

@@ -1,0 +1,1 @@
+"""One MCP server in front of a user's others, which lists a few tools however many they have."""

@@ -1,0 +1,203 @@
+"""Keep one server running, and pass calls to it."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+from mcp import MCPError
+from mcp.shared.dispatcher import ProgressFnT
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
+
+from toolbudget.errors import InputError, ToolbudgetError, ToolCallError
+from toolbudget.sources.mcp_config import ServerEntry
+from toolbudget.sources.mcp_connection import Connection
+from toolbudget.sources.mcp_servers import START_SECONDS, server_tool
+from toolbudget.tool import Json, Tool
+
+_log = logging.getLogger("toolbudget")
+_FIRST_PAUSE, _SHORT_PAUSE, _LONGEST_PAUSE = 0.1, 2.0, 60.0
+_STEADY_SECONDS = 30.0
+_FALSE_ALARMS = 4  # some servers announce a change whenever they are asked for their list
+_MAY_HAVE_RUN = "The call was not retried, and may or may not have taken effect."
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds."""
+
+    wait: float = 10.0
+    """How long a search or call waits for a server that is starting."""
+    start: float = START_SECONDS
+    call: float = 300.0
+    """How long a call may go without an answer or progress."""
+    check_every: float = 30.0
+    check_within: float = 10.0
+
+
+class Backend:
+    def __init__(self, entry: ServerEntry, timing: Timing, on_change: Callable[[], None]) -> None:
+        self.name = entry.name
+        self.tools: list[Tool] | None = None
+        """Its last list, which is kept while it is down."""
+        self.trouble: str | None = entry.problem or "it is still starting"
+        self.is_coming = not entry.problem
+        """Whether it is down, but worth waiting for."""
+        self.has_news = False
+        """Whether it has announced a change that has not been read yet."""
+        self._entry, self._timing, self._on_change = entry, timing, on_change
+        self._listed: list[Any] | None = None
+        self._connection: Connection | None = None
+        self._calls: set[anyio.CancelScope] = set()
+        self._wake = asyncio.Event()
+        self._pause = _FIRST_PAUSE
+        self._is_announced, self._false_alarms = False, 0
+
+    async def run(self) -> None:
+        """Until cancelled. Nothing that the server does gets out of here."""
+        if self._entry.problem:
+            _log.warning("server %s cannot be started: %s", self.name, self._entry.problem)
+            return
+        while True:
+            connection, began = Connection(self._entry, self._on_news), anyio.current_time()
+            try:
+                with anyio.fail_after(self._timing.start) as starting:
+                    async with connection.open():
+                        self._take(await connection.list_tools())
+                        starting.deadline = math.inf
+                        await self._serve(connection)
+            except TimeoutError:
+                self._fail(f"it did not start within {self._timing.start:g} s")
+            except Exception as error:
+                self._fail(connection.explain(error))
+            if self._connection and anyio.current_time() - began > _STEADY_SECONDS:
+                self._pause = _FIRST_PAUSE
+            self.is_coming = bool(self._connection) and self._pause < _SHORT_PAUSE
+            self._connection, self.has_news = None, False
+            self._wake.clear()
+            self._on_change()
+            await self._sleep(self._pause)
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+
+    def hurry(self) -> None:
+        """A call needs it, so do not sit out the pause between two starts."""
+        if self.trouble and not self._entry.problem:
+            self.is_coming = True
+            self._wake.set()
+
+    async def call(self, tool: Tool, params: Json, on_progress: ProgressFnT) -> Json:
+        connection, in_order = self._connection, asyncio.Lock()
+        assert connection
+
+        async def relay(progress: float, total: float | None, message: str | None) -> None:
+            scope.deadline = anyio.current_time() + self._timing.call
+            async with in_order:
+                await on_progress(progress, total, message)
+
+        try:
+            with anyio.move_on_after(self._timing.call) as scope:
+                self._calls.add(scope)
+                result = await connection.call_tool(params, relay)
+                async with in_order:  # the result may not overtake progress
+                    return result
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            self._wake.set()
+            raise ToolCallError(
+                f"server {self.name} was lost during {tool.id}: {connection.explain(error)}. {_MAY_HAVE_RUN}"
+            ) from None
+        except asyncio.CancelledError:
+            self._wake.set()  # a client gives up on a server that hangs
+            raise
+        finally:
+            self._calls.discard(scope)
+        self._wake.set()
+        if anyio.current_time() < scope.deadline:
+            raise ToolCallError(f"server {self.name} was lost during {tool.id}: {self.trouble}. {_MAY_HAVE_RUN}")
+        raise ToolCallError(
+            f"{tool.id} gave no answer or progress for {self._timing.call:g} s and was cancelled. {_MAY_HAVE_RUN}"
+        )
+
+    async def _serve(self, connection: Connection) -> None:
+        self._connection = connection
+        _log.info("server %s is up with %d tools", self.name, len(self.tools or ()))
+        self._set_trouble(None)
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(connection.listen)
+                group.start_soon(self._watch, connection)
+                await connection.closed.wait()
+                raise ToolbudgetError("the connection closed")
+        except Exception as error:
+            self._fail(connection.explain(error))  # now, since stopping a hung process takes a while
+            self.is_coming = True
+            raise
+
+    async def _watch(self, connection: Connection) -> None:
+        """Read its list now and then. That also shows it to be alive, on either protocol: 2026 has no ping."""
+        while True:
+            await self._sleep(self._timing.check_every)
+            before, answered = self._listed, asyncio.Event()
+            was_announced, self._is_announced = self._is_announced, False
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._await_answer, answered)
+                try:
+                    self._take(await connection.list_tools())
+                except (ConnectionClosedError, SessionNotFoundError):
+                    raise
+                except (MCPError, ValidationError, InputError) as error:
+                    _log.warning("server %s keeps its last list: %s", self.name, connection.explain(error))
+                answered.set()
+            self._false_alarms = self._false_alarms + was_announced if self._listed is before else 0
+            self.has_news &= self._is_announced
+            self._set_trouble(None)
+            if was_announced and self._false_alarms >= _FALSE_ALARMS:
+                await anyio.sleep(_SHORT_PAUSE)
+
+    async def _await_answer(self, answered: asyncio.Event) -> None:
+        """A server that works on a call may be deaf until it is done, so only an idle one is taken for hung."""
+        while True:
+            was_idle = not self._calls
+            with anyio.move_on_after(self._timing.check_within):
+                await answered.wait()
+                return
+            if was_idle and not self._calls:
+                raise ToolbudgetError("it stopped answering")
+            self._set_trouble("it is not answering")
+
+    def _take(self, listed: list[Any]) -> None:
+        if listed == self._listed:
+            return
+        tools: dict[str, Tool] = {}
+        for at, entry in enumerate(listed):
+            try:
+                tool = server_tool(entry, self.name, at)
+                tools.setdefault(tool.name, tool)
+            except InputError as error:
+                _log.warning("left out a tool: %s", error)
+        self._listed, self.tools = listed, list(tools.values())
+
+    def _fail(self, reason: str) -> None:
+        if reason != self.trouble:
+            _log.warning("server %s is down, and will be started again: %s", self.name, reason)
+        self._set_trouble(reason)
+        for call in self._calls:
+            call.cancel()
+
+    def _set_trouble(self, trouble: str | None) -> None:
+        self.trouble, self.is_coming = trouble, False
+        self._on_change()
+
+    def _on_news(self) -> None:
+        self._is_announced, self.has_news = True, self._false_alarms < _FALSE_ALARMS
+        self._wake.set()
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._wake.wait()
+        self._wake.clear()

@@ -1,0 +1,179 @@
+"""The gateway apart from any transport: its list, its search and its calls."""
+
+import asyncio
+import difflib
+import glob
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+from mcp.shared.dispatcher import ProgressFnT
+
+from toolbudget.catalog import Catalog, Filter, matches
+from toolbudget.conversation.finder import FIND_TOOLS, read_queries
+from toolbudget.errors import SelectionError, ToolbudgetError, ToolCallError
+from toolbudget.gateway.backend import Backend, Timing
+from toolbudget.gateway.pins import Pins
+from toolbudget.gateway.search import Search
+from toolbudget.gateway.servers import any_tool_of, choose_servers
+from toolbudget.gateway.surface import CALL_READ_TOOL, CALL_TOOL, check_call, describe_found, fixed_tools, read_call
+from toolbudget.selection.shelf import Shelf
+from toolbudget.tool import Json, Tool
+
+_log = logging.getLogger("toolbudget")
+_NEWS_SECONDS = 1.0
+_NEW_PINS_SECONDS = 3.0
+_INDEX_SECONDS = 30.0  # a first run downloads the model; clients give a call 60 s
+
+
+class Gateway:
+    """`router_options` go to `Router`. Use it inside `async with gateway.running()`."""
+
+    def __init__(
+        self,
+        config: str | Path,
+        *,
+        pinned: Sequence[str] = (),
+        filter: Filter = Filter(),  # noqa: B008  (frozen)
+        timing: Timing = Timing(),  # noqa: B008
+        **router_options: Any,
+    ) -> None:
+        path = Path(config).expanduser().resolve()
+        entries, self._left_out = choose_servers(path, filter)
+        self.backends = {entry.name: Backend(entry, timing, self._on_change) for entry in entries}
+        for pin in pinned:
+            if "/" in pin and not self._owners(pin):
+                raise SelectionError(f"cannot pin {pin}: the servers are {', '.join(self.backends)}")
+        self.pins_changed = asyncio.Event()
+        self._filter, self._timing = filter, timing
+        self._fixed = fixed_tools(self.backends)
+        self._pins = Pins(pinned, path)
+        self._pins_due = time.monotonic() + _NEW_PINS_SECONDS
+        self._search = Search(self._on_change, **router_options)
+        self._shelf = Shelf(Catalog([]))
+        self._lists: list[list[Tool] | None] = []
+        self._changed = asyncio.Event()
+        self._on_change()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as group:
+            for job in (*(backend.run for backend in self.backends.values()), self._search.run, self._warn):
+                group.start_soon(job)
+            yield
+            group.cancel_scope.cancel()
+
+    async def list_tools(self) -> list[Json]:
+        """At once, except for a moment's wait for pins that no earlier run has seen."""
+        await self._until(lambda: not self._pins.unmatched or self._are_settled(), self._pins_due - time.monotonic())
+        return self._fixed + self._pins.entries
+
+    async def call(self, name: str, arguments: Json | None, on_progress: ProgressFnT, passed_on: Json) -> Json:
+        """The result of one of the listed tools. `passed_on` joins the parameters of the server's request."""
+        if name == FIND_TOOLS:
+            return {"content": [{"type": "text", "text": await self._find(read_queries(arguments))}]}
+        if name in (CALL_READ_TOOL, CALL_TOOL):
+            wanted, arguments = read_call(name, arguments)
+        elif name in self._pins.tools:
+            wanted = self._pins.tools[name].id
+        else:
+            raise ToolCallError(f"{name!r:.100} is not a tool of this gateway; pass it as the name to {CALL_TOOL}")
+        tool = await self._reach(wanted)
+        params = passed_on | {"name": tool.name, "arguments": check_call(self._shelf, name, tool, arguments)}
+        return await self.backends[tool.server or ""].call(tool, params, on_progress)
+
+    async def settle(self) -> None:
+        """Wait until every server is up or has failed, and their tools are indexed."""
+        await self._until(lambda: self._are_settled() and self._search.is_current, None)
+
+    def tools_of(self, server: str) -> list[Tool]:
+        return [tool for tool in self._shelf.catalog.tools if tool.server == server]
+
+    def mistakes(self) -> list[str]:
+        """Pins and filters that match nothing, which is known only when the servers have listed their tools."""
+        tools = [tool for backend in self.backends.values() for tool in backend.tools or ()]
+        tools += [any_tool_of(server) for server in self._left_out]
+        patterns = (*self._filter.include, *self._filter.exclude)
+        return [
+            *(f"cannot pin {name}: {reason}" for name, reason in self._pins.unmatched.items()),
+            *(f"the filter {one!r} matches no tool" for one in patterns if not any(matches(t, one) for t in tools)),
+            *([f"tools cannot be searched: {self._search.error}"] if self._search.error else []),
+        ]
+
+    async def _find(self, phrases: list[str]) -> str:
+        search, backends = self._search, self.backends.values()
+        search.retry_if_failed()
+        await self._until(self._are_settled, self._timing.wait)
+        await self._until(lambda: not any(backend.has_news for backend in backends), _NEWS_SECONDS)
+        await self._until(lambda: search.is_current, _INDEX_SECONDS)
+        if search.error:
+            raise ToolbudgetError(f"tools cannot be searched: {search.error}")
+        missing = {backend.name: backend.trouble for backend in backends if backend.trouble}
+        if not search.is_current:
+            unknown = (name for name in self.backends if self.tools_of(name) and not search.knows(name))
+            missing = dict.fromkeys(unknown, "its tools are still being indexed") | missing
+        hidden = Filter(exclude=tuple(f"server:{glob.escape(name)}" for name in missing)) if missing else None
+        found = await search.find(phrases, hidden)
+        by_id = self._shelf.catalog.by_id
+        return describe_found([by_id[tool.id] for tool in found if tool.id in by_id], missing)
+
+    async def _reach(self, name: str) -> Tool:
+        """The tool that `name` means, once its server can take a call."""
+        tool = self._shelf.catalog.by_id.get(name)
+        if tool and not (owner := self.backends[tool.server or ""]).trouble and not owner.has_news:
+            return tool
+        # An id needs only its own server. Whether a bare name is unique depends on them all.
+        owners = self._owners(name)
+        for backend in owners:
+            backend.hurry()
+        backends = owners or list(self.backends.values())
+        await self._until(lambda: not any(backend.is_coming for backend in backends), self._timing.wait)
+        await self._until(lambda: not any(backend.has_news for backend in backends), _NEWS_SECONDS)
+        found = self._shelf.catalog.look_up(name)
+        if len(found) > 1:
+            raise ToolCallError(f"{name!r:.100} is ambiguous; use one of {', '.join(tool.id for tool in found[:10])}")
+        concerned = [self.backends[found[0].server or ""]] if found else backends
+        missing = "; ".join(f"server {one.name} is unavailable: {one.trouble}" for one in concerned if one.trouble)
+        if found and not missing:
+            return found[0]
+        if found or (owners and missing):
+            raise ToolCallError(f"{name:.100} was not called, since {missing}")
+        close = difflib.get_close_matches(name[:100], list(self._shelf.catalog.by_id)[:5_000], n=1, cutoff=0.8)
+        hint = f"did you mean {close[0]}? If not, use {FIND_TOOLS}" if close else f"use {FIND_TOOLS}"
+        raise ToolCallError(f"no tool is named {name!r:.100}; {hint}" + (f" ({missing})" if missing else ""))
+
+    def _owners(self, id: str) -> list[Backend]:
+        return [backend for name, backend in self.backends.items() if id.startswith(f"{name}/")]
+
+    def _are_settled(self) -> bool:
+        return not any(backend.is_coming for backend in self.backends.values())
+
+    async def _until(self, is_met: Callable[[], bool], seconds: float | None) -> None:
+        with anyio.move_on_after(seconds):
+            while not is_met():
+                await self._changed.wait()
+
+    def _on_change(self) -> None:
+        lists = [backend.tools for backend in self.backends.values()]
+        if lists != self._lists:
+            self._lists = lists
+            unlisted = {name for name, backend in self.backends.items() if backend.tools is None}
+            listed = {tool.id: tool for tools in lists for tool in tools or () if self._filter.allows(tool)}
+            recalled = [tool for tool in self._pins.remembered if tool.server in unlisted and self._filter.allows(tool)]
+            # Tools that the filter refuses stop here, so no search, pin or call can reach them.
+            self._shelf = Shelf(Catalog([*listed.values(), *recalled]), previous=self._shelf)
+            if len(unlisted) < len(lists):
+                self._search.follow(tuple(listed.values()))
+            if self._pins.match(self._shelf.catalog):
+                self.pins_changed.set()
+        changed, self._changed = self._changed, asyncio.Event()
+        changed.set()
+
+    async def _warn(self) -> None:
+        await self._until(self._are_settled, None)
+        for mistake in self.mistakes():
+            _log.warning("%s", mistake)

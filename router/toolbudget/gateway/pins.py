@@ -1,0 +1,88 @@
+"""Tools that the gateway lists under their own names.
+
+A client lists tools before any server has started, and some never list again, so the last run's are remembered.
+"""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mcp_types.methods import validate_server_result
+from mcp_types.version import LATEST_HANDSHAKE_VERSION
+from pydantic import ValidationError
+
+from toolbudget.catalog import Catalog
+from toolbudget.config import cache_dir
+from toolbudget.conversation.finder import FIND_TOOLS
+from toolbudget.errors import SelectionError
+from toolbudget.formats.mcp import MCP
+from toolbudget.formats.read import read_tools
+from toolbudget.formats.write import dump_tool, prepare, write_entry
+from toolbudget.gateway.surface import CALL_READ_TOOL, CALL_TOOL
+from toolbudget.tool import Json, Tool
+
+_log = logging.getLogger("toolbudget")
+_VERSION = 1
+
+
+class Pins:
+    def __init__(self, names: Sequence[str], config: Path) -> None:
+        self.names = tuple(names)
+        self.tools: dict[str, Tool] = {}
+        """By the name that the client sees."""
+        self.entries: list[Json] = []
+        self.unmatched: dict[str, str] = {}
+        """Why, for each pin that names no one tool."""
+        digest = hashlib.sha256(ascii((str(config), self.names)).encode()).hexdigest()[:16]
+        self._file = cache_dir() / "gateway" / f"pins-v{_VERSION}-{digest}.json"
+        self.remembered = self._recall() if names else []
+
+    def match(self, catalog: Catalog) -> bool:
+        """Look the pins up again, and say whether the client's list changed."""
+        found, self.unmatched = {}, {}
+        for name in self.names:
+            try:
+                tool = catalog.find(name)
+                found[tool.id] = tool
+            except SelectionError as error:
+                self.unmatched[name] = str(error)
+        taken = [Tool(name) for name in (FIND_TOOLS, CALL_READ_TOOL, CALL_TOOL)]
+        names = Catalog([*taken, *found.values()]).names("openai")  # valid for any model
+        before, self.tools = self.entries, {names[id]: tool for id, tool in found.items()}
+        self.entries = [_entry(tool, name) for name, tool in self.tools.items()]
+        if self.entries != before and list(found.values()) != self.remembered:
+            self._remember(list(found.values()))
+        return self.entries != before
+
+    def _recall(self) -> list[Tool]:
+        try:
+            return list(read_tools(json.loads(self._file.read_bytes())))
+        except (OSError, ValueError):
+            return []
+
+    def _remember(self, tools: list[Tool]) -> None:
+        self.remembered = tools
+        draft = self._file.with_suffix(f".{os.getpid()}")
+        try:
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_text(json.dumps([dump_tool(tool) for tool in tools]))
+            draft.replace(self._file)
+        except OSError as error:
+            _log.warning("pinned tools cannot be remembered in %s: %s", draft.parent, error.strerror)
+
+
+def _entry(tool: Tool, name: str) -> Json:
+    """As its server lists it, unless a flaw in it would make a client refuse the whole list."""
+    entry = write_entry(prepare(tool, MCP, name).tool, MCP)
+    entry.pop("execution", None)  # the gateway runs no tasks
+    plain = {key: entry[key] for key in ("name", "description", "inputSchema") if key in entry}
+    for candidate in (entry, {key: value for key, value in entry.items() if key != "outputSchema"}, plain):
+        try:
+            validate_server_result("tools/list", LATEST_HANDSHAKE_VERSION, {"tools": [candidate]})
+        except ValidationError:
+            continue
+        return candidate
+    return plain | {"inputSchema": {"type": "object"}}

@@ -1,0 +1,77 @@
+"""A router that is built in the background and follows the servers' lists."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import anyio.to_thread
+
+from toolbudget.catalog import Filter
+from toolbudget.conversation.finder import find_tools
+from toolbudget.tool import Tool
+
+if TYPE_CHECKING:
+    from toolbudget.router import Router
+
+_log = logging.getLogger("toolbudget")
+_HEAD_START_SECONDS = 0.5
+
+
+class Search:
+    """`router_options` go to `Router`."""
+
+    def __init__(self, on_change: Callable[[], None], **router_options: Any) -> None:
+        self.error: str | None = None
+        """Why the last build failed."""
+        self._on_change, self._options = on_change, router_options
+        self._router: Router | None = None
+        self._wanted: tuple[Tool, ...] = ()
+        self._tried: tuple[Tool, ...] | None = None
+        self._stale = asyncio.Event()
+
+    @property
+    def is_current(self) -> bool:
+        return self._tried is self._wanted
+
+    def knows(self, server: str) -> bool:
+        return bool(self._router and any(tool.server == server for tool in self._router.tools))
+
+    def follow(self, tools: tuple[Tool, ...]) -> None:
+        self._wanted = tools
+        self._stale.set()
+
+    def retry_if_failed(self) -> None:
+        if self.error and self.is_current:
+            self._tried = None
+            self._stale.set()
+
+    async def run(self) -> None:
+        with suppress(TimeoutError):  # loading the model would hold up the client's handshake
+            await asyncio.wait_for(self._stale.wait(), _HEAD_START_SECONDS)
+        while True:
+            self._stale.clear()
+            tools = self._wanted
+            try:
+                await anyio.to_thread.run_sync(self._build, tools, abandon_on_cancel=True)
+                self.error = None
+            except Exception as error:  # calls need no router, so they go on
+                self.error = str(error) or type(error).__name__
+                _log.error("tools cannot be searched: %s", self.error)
+            self._tried = tools
+            self._on_change()
+            await self._stale.wait()
+
+    async def find(self, phrases: list[str], within: Filter | None) -> list[Tool]:
+        if not (router := self._router):
+            return []
+        return await anyio.to_thread.run_sync(lambda: find_tools(router, {"queries": phrases}, within=within))
+
+    def _build(self, tools: tuple[Tool, ...]) -> None:
+        from toolbudget.router import Router
+
+        if self._router:
+            self._router.replace(tools)
+        else:
+            self._router = Router(tools, **self._options)

@@ -1,0 +1,101 @@
+"""The three tools that stand in for a whole catalog over MCP, and how their calls are read and answered."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from toolbudget.conversation.finder import NOTHING_FOUND, finder_tool
+from toolbudget.errors import ToolCallError
+from toolbudget.formats.arguments import parse_arguments
+from toolbudget.formats.mcp import MCP
+from toolbudget.formats.write import write_entry
+from toolbudget.lint.trim import trim_tool
+from toolbudget.selection.shelf import Shelf
+from toolbudget.tool import Json, Tool
+
+CALL_READ_TOOL, CALL_TOOL = "call_read_tool", "call_tool"
+_FOUND_CHARS = 40_000  # about 10,000 tokens; clients cut results off at a little over twice that
+_CALL_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "description": "The name that find_tools gave."},
+        "arguments": {"type": "object", "additionalProperties": True, "description": "As its inputSchema says."},
+    },
+    "required": ["name"],
+}
+
+
+def fixed_tools(servers: Iterable[str]) -> list[Json]:
+    """Their annotations are what a client's approval prompts go by."""
+    return [
+        write_entry(finder_tool(servers), MCP) | {"annotations": {"readOnlyHint": True, "openWorldHint": False}},
+        {
+            "name": CALL_READ_TOOL,
+            "description": "Call a read-only tool that find_tools returned. It refuses any that may change something.",
+            "inputSchema": _CALL_SCHEMA,
+            "annotations": {"readOnlyHint": True, "destructiveHint": False},
+        },
+        {
+            "name": CALL_TOOL,
+            "description": "Call a tool that find_tools returned and that may create, change or delete something.",
+            "inputSchema": _CALL_SCHEMA,
+            "annotations": {"readOnlyHint": False, "destructiveHint": True},
+        },
+    ]
+
+
+def is_read_only(tool: Tool) -> bool:
+    """Only on its server's word, never from its name: a wrong guess would skip the user's approval."""
+    hints = tool.extras.get("annotations")
+    return isinstance(hints, dict) and hints.get("readOnlyHint") is True and hints.get("destructiveHint") is not True
+
+
+def describe_found(tools: Sequence[Tool], missing: Mapping[str, str] | None = None) -> str:
+    """The answer to `find_tools`. `missing` gives the reason for each server that could not be searched."""
+    found: list[Json] = []
+    left_out = []
+    room = _FOUND_CHARS
+    for tool in tools:
+        trimmed = trim_tool(tool, "lossless")
+        entry = {
+            "name": tool.id,
+            "call_with": CALL_READ_TOOL if is_read_only(tool) else CALL_TOOL,
+            "description": trimmed.description,
+            "inputSchema": trimmed.schema,
+        }
+        size = len(_compact(entry))
+        if found and size > room:
+            left_out.append(tool.id)
+        else:
+            found.append(entry)
+            room -= size
+    note = f"These match too; search for one by name to see it: {', '.join(left_out)}" if left_out else None
+    extra = {"note": note if tools else NOTHING_FOUND, "missing_servers": missing}
+    return _compact({"tools": found} | {key: value for key, value in extra.items() if value})
+
+
+def read_call(caller: str, arguments: Json | None) -> tuple[str, Json]:
+    """The name and arguments inside a call of `call_tool` or `call_read_tool`."""
+    arguments = arguments or {}
+    name, stray = arguments.get("name"), sorted(arguments.keys() - {"name", "arguments"})
+    if not isinstance(name, str) or not name.strip() or stray:
+        # Dropping a misplaced key, such as `dry_run`, would change what the call does.
+        raise ToolCallError(
+            f'{caller} takes {{"name": "a name from find_tools", "arguments": {{...}}}}'
+            + (f"; move {', '.join(stray):.200} into arguments" if stray else "")
+        )
+    return name.strip(), parse_arguments(arguments.get("arguments"), f"{name:.100}")
+
+
+def check_call(shelf: Shelf, caller: str, tool: Tool, arguments: Json | None) -> Json:
+    """The arguments to pass on, or an error that tells the model what to send instead."""
+    if caller == CALL_READ_TOOL and not is_read_only(tool):
+        raise ToolCallError(f"{tool.id} is not known to be read-only, so it was not called; use {CALL_TOOL}")
+    try:
+        return shelf.resolve(tool, arguments).arguments
+    except ToolCallError as error:
+        schema = _compact(trim_tool(tool, "lossless").schema)
+        raise ToolCallError(f"{error}. It was not called. Its inputSchema: {schema:.{_FOUND_CHARS}}") from None
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

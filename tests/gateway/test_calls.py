@@ -1,0 +1,160 @@
+import json
+
+import anyio
+import pytest
+from mcp import MCPError
+
+from tests.gateway.support import ERAS, call, error, eventually, value
+from toolbudget.catalog import Filter
+from toolbudget.gateway.backend import Timing
+
+pytestmark = pytest.mark.anyio
+every_era = pytest.mark.parametrize(("era", "server"), [(era, one) for era in ERAS for one in ("older", "modern")])
+
+
+def recorder(results):
+    """Client middleware that sees a result before the SDK drops what it does not know."""
+
+    async def record(message, call_next):
+        result = await call_next(message)
+        if message.method == "tools/call":
+            results.append(result)
+        return result
+
+    return [record]
+
+
+@every_era
+async def test_results_and_errors_pass_through_whole(servers, era, server):
+    whole = {
+        "content": [
+            {"type": "text", "text": "naïve \u2028 ✓", "annotations": {"priority": 0.5}, "_meta": {"a": None}},
+            {"type": "image", "data": "aGk=", "mimeType": "image/png", "future": 1},
+            {"type": "resource_link", "uri": "file:///a b", "name": "a"},
+            {"type": "resource", "resource": {"uri": "x://y", "text": "z" * 2_000_000}},
+        ],
+        "structuredContent": {"nothing": None, "big": 2**63 + 1, "list": [1.5]},
+        "isError": True,
+        "_meta": {"vendor/key": [1]},
+        "future": {"field": None},
+    }
+    results = []
+    async with servers.add("s", server).client(era, middleware=recorder(results)) as client:
+        await call(client, "s/reply", {"result": whole})
+        with pytest.raises(MCPError) as raised:
+            await call(client, "s/reply", {"error": {"code": -32000, "message": "quota", "data": {"retry": 3}}})
+    if era != "legacy":
+        assert results[0].pop("resultType") == "complete"
+        assert results[0]["_meta"].pop("io.modelcontextprotocol/serverInfo")["name"] == "toolbudget"
+    assert results[0] == whole
+    assert (raised.value.code, raised.value.message, raised.value.data) == (-32000, "quota", {"retry": 3})
+    assert len(servers.pids("s")) == 1
+
+
+@every_era
+async def test_progress_arrives_in_order_and_cancellation_reaches_the_server(servers, era, server):
+    seen = []
+
+    async def on_progress(*report):
+        seen.append(report)
+
+    async with servers.add("s", server).client(era) as client:
+        await call(client, "s/work", {"steps": 50}, progress_callback=on_progress)
+        await eventually(lambda: len(seen) == 50)
+        assert seen == [(step, 50, f"step {step}") for step in range(1, 51)]
+        async with anyio.create_task_group() as group:
+            group.start_soon(call, client, "s/hold")
+            await eventually(lambda: len(servers.received("s", "tools/call")) == 2)
+            assert value(await call(client, "s/echo", {"count": 1})) == {"count": 1}
+            group.cancel_scope.cancel()
+        await eventually(lambda: servers.received("s", "notifications/cancelled"))
+        cancelled = servers.received("s", "notifications/cancelled")[0]["params"]["requestId"]
+        assert cancelled == servers.received("s", "tools/call")[1]["id"]
+
+
+async def test_arguments_and_meta_reach_the_server_unchanged(servers):
+    arguments = {"nothing": None, "nested": {"name": "x", "arguments": [None, 1.0, "é"]}}
+    async with servers.add("s").client("2026-07-28") as client:
+        assert value(await call(client, "s/echo", arguments, meta={"vendor/trace": "t1"})) == arguments
+        assert value(await call(client, "echo", json.dumps(arguments))) == arguments
+    meta = servers.received("s", "tools/call")[0]["params"]["_meta"]
+    assert meta.keys() == {"vendor/trace", "progressToken"}
+
+
+async def test_a_2026_result_is_made_fit_for_an_older_client(servers):
+    async with servers.add("s", "modern").client("legacy") as client:
+        listed = {"resultType": "complete", "content": [], "structuredContent": [1, 2]}
+        assert value(await call(client, "s/reply", {"result": listed})) == [1, 2]
+        asking = {"resultType": "input_required", "requestState": "x"}
+        assert "2026-07-28" in error(await call(client, "s/reply", {"result": asking}))
+
+
+async def test_a_2026_client_can_resume_a_call(servers):
+    async with servers.add("s", "modern").client("2026-07-28") as client:
+        asking = {"name": "s/reply", "arguments": {"result": {"resultType": "input_required", "requestState": "x"}}}
+        first = await client.session.call_tool("call_tool", asking, allow_input_required=True)
+        await call(client, "s/echo", request_state=first.request_state)
+    assert servers.received("s", "tools/call")[1]["params"]["requestState"] == "x"
+
+
+async def test_a_refused_call_says_what_to_do_and_never_reaches_the_server(servers):
+    async with servers.add("a").add("b").client() as client:
+        wrong = error(await call(client, "a/echo", {"count": "three"}))
+        assert "$.count: 'three' is not of type 'integer'" in wrong and '"count":{"type":"integer"}' in wrong
+        assert "use call_tool" in error(await call(client, "a/crash", via="call_read_tool"))
+        assert "a/echo, b/echo" in error(await call(client, "echo"))
+        assert "did you mean a/echo?" in error(await call(client, "a/ecco"))
+        assert "must be a JSON object" in error(await call(client, "a/echo", [1]))
+        assert "move count into arguments" in error(await client.call_tool("call_tool", {"name": "a/echo", "count": 1}))
+        assert "takes" in error(await client.call_tool("call_tool", {}))
+        assert "takes" in error(await client.call_tool("find_tools", {"queries": 3}))
+        assert "call_tool" in error(await client.call_tool("a/crash", {}))
+        assert not servers.received("a", "tools/call")
+        assert value(await call(client, "b/echo", via="call_read_tool")) == {}
+
+
+@pytest.mark.parametrize(
+    "annotations", [None, {}, {"readOnlyHint": "true"}, {"readOnlyHint": True, "destructiveHint": True}]
+)
+async def test_a_tool_is_read_only_on_its_servers_clear_word_alone(servers, annotations):
+    async with servers.add_catalog("s", [{"name": "get_item", "annotations": annotations}]).client() as client:
+        assert "not known to be read-only" in error(await call(client, "s/get_item", via="call_read_tool"))
+        assert value(await call(client, "s/get_item")) == {}
+
+
+async def test_filters_hold_for_calls_by_any_name(servers):
+    servers.add("a").add("b").add("c")
+    async with servers.client(filter=Filter(("a/*", "server:b"), ("crash", "b")), pinned=["a/crash"]) as client:
+        for name in ("a/crash", "crash", "a__crash", "mcp__a__crash", "b/echo", "c/echo"):
+            assert "no tool is named" in error(await call(client, name))
+        assert "not a tool" in error(await client.call_tool("crash", {}))
+        assert value(await call(client, "echo")) == {}
+    assert len(servers.received("a", "tools/call")) == 1
+    assert servers.pids("b") == servers.pids("c") == []
+
+
+async def test_a_tool_cannot_claim_another_server(servers):
+    servers.add_catalog("a", [{"name": "echo", "server": "b"}, {"name": 7}, "junk", {"name": "echo"}]).add("b")
+    async with servers.client() as client:
+        assert value(await call(client, "a/echo")) == value(await call(client, "b/echo")) == {}
+    assert len(servers.received("a", "tools/call")) == len(servers.received("b", "tools/call")) == 1
+
+
+async def test_progress_keeps_a_call_alive_and_silence_ends_it(servers):
+    async with servers.add("s").client(timing=Timing(call=0.6)) as client:
+        assert value(await call(client, "s/work", {"steps": 10, "pause": 0.1}))
+        assert "no answer or progress for 0.6 s" in error(await call(client, "s/hold"))
+        await eventually(lambda: servers.received("s", "notifications/cancelled"))
+    assert len(servers.received("s", "tools/call")) == 2
+
+
+async def test_many_calls_at_once_each_get_their_own_answer(servers):
+    answers = {}
+
+    async def one(client, count):
+        answers[count] = value(await call(client, f"{'ab'[count % 2]}/echo", {"count": count}))
+
+    async with servers.add("a").add("b", "modern").client() as client, anyio.create_task_group() as group:
+        for count in range(200):
+            group.start_soon(one, client, count)
+    assert answers == {count: {"count": count} for count in range(200)}
