@@ -114,4 +114,5 @@ def test_fitting_needs_a_window_and_a_message():
     with pytest.raises(UnknownModelError):
         fit(body("openai", ["Hello"]), "in-house-7b")
     with pytest.raises(InputError, match="no message"):
-        fit(body("openai", []))
+        fit(body("openai", []), chunks=["For whom?"])
+    assert fit(body("openai", [])).request == body("openai", [])

@@ -56,10 +56,10 @@ def fit(
     meter = Meter(request, counter_for(model, request.format.name), model)
     messages = read_messages(request.messages)
     turns = split_turns(messages)
-    if not turns:
-        raise InputError("the request has no message from the user")
-    *past, current = turns
     candidates = read_chunks(chunks)
+    if not turns and (candidates or not messages):
+        raise InputError("the request has no message from the user")
+    *past, current = turns or [Turn((), ())]
     fixed = {at for at, message in enumerate(messages) if message.role == "system"} | set(current.places)
 
     route = router if router is None or callable(router) else router.route

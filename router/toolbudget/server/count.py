@@ -45,7 +45,8 @@ class AboutRequest(BaseModel):
     def budget(self, usual: Budget) -> Budget:
         names = ("window", "reserved_output", "safety_margin", "system_and_tools")
         given: Json = {name: value for name in names if (value := getattr(self, name, None)) is not None}
-        return replace(usual, **given | {str(name): band for name, band in self.shares.items()})
+        given.update(self.shares.items())
+        return replace(usual, **given)
 
 
 class CountRequest(AboutRequest):
