@@ -1,0 +1,127 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from toolbudget.errors import LoadError
+from toolbudget.sources.mcp_config import read_servers
+
+VS_CODE = """// Servers for this project
+{
+  "inputs": [{"id": "api-key", "password": true}, {"id": "region", "default": "eu"},],
+  "servers": {
+    /* local, "quoted" */
+    "io.example/db": {
+      "type": "stdio", "command": "node",
+      "args": ["${workspaceFolder}${/}db.js", "// not a comment", "a,]", 5432, "${input:region}", "${FOR_THE_SHELL}"],
+      "env": {"PORT": 1, "DEBUG": true, "LANG": null, "KEY": "${input:api-key}", "LEVEL": "${NOT_SET:-low}"},
+      "envFile": "${workspaceFolder}/.env",
+    },
+    "docs": {"url": "https://example.com/mcp", "headers": {"Authorization": "Bearer ${env:DOCS_TOKEN}"}},
+  },
+}
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(content, name="mcp.json", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode(encoding))
+        return {entry.name: entry for entry in read_servers(path)}
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_a_vs_code_file_as_people_save_it(read, tmp_path, monkeypatch, encoding, newline):
+    for name, value in {"TOOLBUDGET_INPUT_API_KEY": "k", "DOCS_TOKEN": "t", "LANG": "C"}.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / ".env").write_text('\ufeff# database\nexport DB_PASSWORD="p$w d"\nPORT=2\n')
+    db, docs = read(VS_CODE.replace("\n", newline), ".vscode/mcp.json", encoding).values()
+    assert db.command == ("node", f"{tmp_path}/db.js", "// not a comment", "a,]", "5432", "eu", "${FOR_THE_SHELL}")
+    assert db.cwd == tmp_path
+    wanted = {"PORT": "1", "DEBUG": "true", "KEY": "k", "LEVEL": "low", "DB_PASSWORD": "p$w d", "LANG": None}
+    assert {name: db.env.get(name) for name in wanted} == wanted
+    assert (docs.transport, docs.url, docs.headers) == (
+        "http",
+        "https://example.com/mcp",
+        {"Authorization": "Bearer t"},
+    )
+
+
+@pytest.mark.parametrize(
+    "steps", ["mcpServers", "mcp servers", "settings mcp servers", "customizations vscode mcp servers"]
+)
+def test_each_place_that_servers_are_kept(read, steps):
+    content = {"on": {"command": "a"}, "off": {"command": "b", "disabled": True}}
+    for step in reversed(steps.split()):
+        content = {step: content, "preferences": {}}
+    assert list(read(content)) == ["on"]
+
+
+def test_a_command_may_be_a_whole_line_or_a_path_with_spaces(read, tmp_path):
+    (spaced := tmp_path / "my server").touch()
+    servers = {"a": {"command": "npx -y 'b c'", "args": ["d"]}, "b": {"command": str(spaced)}, "c": {"command": "~/x"}}
+    commands = [entry.command for entry in read({"mcpServers": servers}).values()]
+    assert commands == [("npx", "-y", "b c", "d"), (str(spaced),), (str(Path.home() / "x"),)]
+
+
+def test_the_transport_of_a_url(read):
+    servers = {
+        "a": {"url": "http://h/sse?k=1"},
+        "b": {"serverUrl": "http://h/mcp"},
+        "c": {"type": "http", "url": "http://h/sse"},
+    }
+    assert [entry.transport for entry in read({"mcpServers": servers}).values()] == ["sse", "http", "http"]
+
+
+def test_a_secret_reaches_only_the_server_that_names_it(read, monkeypatch):
+    monkeypatch.setenv("CODE_TOKEN", "secret")
+    monkeypatch.setenv("HTTPS_PROXY", "proxy")
+    servers = {
+        "docker": {"command": "docker", "args": ["run", "-e", "CODE_TOKEN"]},
+        "named": {"command": "a", "env": {"CODE_TOKEN": "${env:CODE_TOKEN}"}},
+        "other": {"command": "b"},
+    }
+    entries = read({"mcpServers": servers}).values()
+    assert [entry.env.get("CODE_TOKEN") for entry in entries] == ["secret", "secret", None]
+    assert all(entry.env["HTTPS_PROXY"] == "proxy" and "secret" not in repr(entry) for entry in entries)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ("npx", "must be an object"),
+        ({}, 'needs a "command" or a "url"'),
+        ({"command": "a", "args": "-y b"}, '"args" must be a list'),
+        ({"command": "a", "args": [None]}, '"args" must hold text, not null'),
+        ({"command": "a", "env": ["A=1"]}, '"env" must be an object'),
+        ({"command": "a 'b"}, "no closing quotation"),
+        ({"command": "a", "envFile": "none"}, "No such file"),
+        ({"command": "a", "args": ["${input:my-key}"]}, "set TOOLBUDGET_INPUT_MY_KEY"),
+        ({"command": "${command:python.interpreterPath}"}, "only VS Code"),
+        ({"url": "localhost:3000"}, "must start with http"),
+        ({"url": "http://h", "headers": {"A": "b\nc"}}, "the header 'A'"),
+    ],
+)
+def test_a_flawed_entry_names_its_line_and_spares_the_others(read, entry, cause):
+    entries = read(f'{{"mcpServers": {{\n/* two\nlines */ "good": {{"command": "a"}},\n"bad": {json.dumps(entry)}}}}}')
+    assert entries["good"].problem is None
+    assert "mcp.json:4: " in entries["bad"].problem and cause in entries["bad"].problem
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", ":1: no enabled server"),
+        ('{"tools": []}', ":1: no enabled server"),
+        ('{\n"servers": []}', ":2: servers must be an object"),
+        ('{// a\n"servers": {\n"a" {}}}', ":3: not valid JSON"),
+        ('{"servers": {"a": {},\n"a": {}}}', ":2: the key 'a' appears twice"),
+    ],
+)
+def test_a_flawed_file_is_refused_with_its_line(read, text, message):
+    with pytest.raises(LoadError, match=message):
+        read(text)
