@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from toolbudget.budget.shares import Budget as Budget
     from toolbudget.budget.usage import usage_record as usage_record
     from toolbudget.catalog import Filter as Filter
+    from toolbudget.client import AsyncClient as AsyncClient
+    from toolbudget.client import Client as Client
     from toolbudget.conversation.conversation import Conversation as Conversation
     from toolbudget.errors import ToolbudgetError as ToolbudgetError
     from toolbudget.fitting.fit import fit as fit
@@ -36,6 +38,8 @@ _HOMES = {
     "Rewriter": "router.rewriting",
     "Conversation": "conversation.conversation",
     "Filter": "catalog",
+    "Client": "client",
+    "AsyncClient": "client",
     "Router": "router",
     "Selection": "selection.result",
     "Tool": "tool",

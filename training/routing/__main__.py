@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds catalogs/mcp and bench/")
     parser.add_argument("--step", action="append", choices=STEPS, help="run only these; default: all, in order")
-    parser.add_argument("--epochs", type=int, default=2, help="of the first stage")
+    parser.add_argument("--epochs", type=int, default=3, help="of the first stage")
     parser.add_argument("--runs", type=Path, default=Path("training/runs"), help="where the first stage is kept")
     options = parser.parse_args()
     steps, runs = options.step or STEPS, options.runs
@@ -50,7 +50,7 @@ def main() -> None:
     if "asking" in steps:
         np.savez_compressed(DATA / "asking.npz", **fit_asking(data))
     if "first-stage" in steps:
-        np.savez_compressed(first_stage, **tune(data, runs, [seen] * options.epochs, 1.5e-3))
+        np.savez_compressed(first_stage, **tune(data, runs, [seen] * options.epochs, 2e-3))
         unseen = sorted({tool.server for id, tool in data.tools.items() if tool.server and data.is_unseen(id)})
         (runs / "unseen-servers.txt").write_text("\n".join(unseen), encoding="utf-8")
     if "ranker" in steps:

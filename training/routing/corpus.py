@@ -10,7 +10,7 @@ from toolbudget import Tool, load_tools
 
 CORPUS = Path(__file__).parents[1] / "corpus"
 PUBLIC_SUITES = ("glaive", "toolalpaca", "sealtools", "metatool")
-_PUBLIC_ROWS_PER_TOOL = 16
+_PUBLIC_ROWS_PER_TOOL = 24
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Data:
     rows: list[Row]
     pastes: list[str]
     remarks: list[str]
+    asides: list[str]
+    """Requests about pasted text. They have no labels."""
 
     def is_unseen(self, id: str) -> bool:
         """A quarter of the servers, and all of one public suite, sit out the first stage of tuning."""
@@ -80,5 +82,8 @@ def load_data(shared: Path) -> Data:
     for suite in PUBLIC_SUITES:
         add_tools(suite, [replace(tool, server=None) for tool in load_tools(shared / "bench" / suite / "tools.jsonl")])
         add_rows(suite, shared / "bench" / suite / "train.jsonl")
-    texts = [[line["text"] for line in read_lines(CORPUS / f"{name}.jsonl")] for name in ("pastes", "paste_remarks")]
-    return Data(tools, source_of, rows, *texts)
+    return Data(tools, source_of, rows, _texts("pastes*"), _texts("paste_remarks"), _texts("paste_asks"))
+
+
+def _texts(stem: str) -> list[str]:
+    return [line["text"] for path in sorted(CORPUS.glob(f"{stem}.jsonl")) for line in read_lines(path)]

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from toolbudget.ranking.features import FEATURES
 from toolbudget.ranking.ranker import Ranking, order, score
 from training.routing.corpus import PUBLIC_SUITES
 from training.routing.episodes import Episode
@@ -19,7 +18,8 @@ def fit_ranker(episodes: list[Episode]) -> dict[str, np.ndarray]:
     """A listwise loss gets the order right, and a pointwise one makes each score a probability."""
     episodes = [episode for episode in episodes if episode.meets.any()]
     width = max(len(episode.listed.rows) for episode in episodes)
-    features = torch.zeros(len(episodes), width, len(FEATURES))
+    columns = episodes[0].listed.features.shape[1]
+    features = torch.zeros(len(episodes), width, columns)
     real, needed = torch.zeros(len(episodes), width, dtype=torch.bool), torch.zeros(len(episodes), width)
     for at, episode in enumerate(episodes):
         count = len(episode.listed.rows)
@@ -29,8 +29,8 @@ def fit_ranker(episodes: list[Episode]) -> dict[str, np.ndarray]:
     features = (features - mean) / spread
     weights = torch.tensor([2.0 if episode.row.source in PUBLIC_SUITES else 1.0 for episode in episodes])
     torch.manual_seed(0)
-    hidden, output = torch.nn.Linear(len(FEATURES), _HIDDEN), torch.nn.Linear(_HIDDEN, 1, bias=False)
-    direct = torch.nn.Linear(len(FEATURES), 1)
+    hidden, output = torch.nn.Linear(columns, _HIDDEN), torch.nn.Linear(_HIDDEN, 1, bias=False)
+    direct = torch.nn.Linear(columns, 1)
     optimiser = torch.optim.AdamW(torch.nn.ModuleList([hidden, output, direct]).parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, _EPOCHS * -(-len(episodes) // _BATCH))
     for batch in (batch for _ in range(_EPOCHS) for batch in torch.randperm(len(episodes)).split(_BATCH)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log, log1p
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,28 +16,19 @@ from toolbudget.ranking.words import terms
 Rows = NDArray[np.intp]
 SHORTLIST = 40
 _DENSE_WEIGHT, _KEYWORD_WEIGHT = 18.0, 1.6
-_EXCLUDED = -1e4
 _FLOOR = -14.0  # log-probabilities below this all mean "no"
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
 class Shortlist:
     rows: Rows
     features: Floats
-    """A row for each tool, a column for each of `FEATURES`."""
+    """A row for each tool. Changing the columns means fitting the ranker again."""
+    turn: Floats
+    """Features of the turn as a whole."""
     vector: Floats
     """The whole request's."""
-
-
-FEATURES = (
-    *("dense", "dense_gap", "keyword", "keyword_share", "chance", "name_match", "name_share", "example_match"),
-    *("part_chance", "part_dense", "part_dense_gap", "part_keyword", "part_keyword_share", "part_asking"),
-    *("part_size", "part_best", "mean_part_chance", "best_dense_gap", "best_keyword_share"),
-    *("context_dense", "context_gap", "context_chance", "history_keyword", "server_in_use", "just_called", "called"),
-    *("server_named", "server_chance", "has_examples", "stuffing", "text_length", "name_length"),
-    *("top_dense", "top_keyword", "top_context", "terms", "clauses", "is_paste", "is_foreign", "has_context"),
-    "other_server_named",
-)
 
 
 def shortlist(
@@ -49,81 +41,105 @@ def shortlist(
     size: int = SHORTLIST,
 ) -> Shortlist:
     """`called` are the rows of the tools that the history calls, oldest first; `extra` rows are always listed."""
-    views = len(request.views)
-    clause_terms = [terms(clause) for clause in request.clauses]
-    own_terms = terms(request.text) if request.is_foreign else []
-    all_terms = list(dict.fromkeys(term for clause in (*clause_terms, own_terms) for term in clause))
-    view_terms = [all_terms] + [list({t for one in clause_terms[a:b] for t in one}) for a, b in request.views[1:]]
-    keyword = index.texts.scores([*view_terms, list(set(request.history_terms))])
-    keyword, history_keyword = keyword[:views], keyword[views]
+    view_terms = _view_terms(request)
+    views, has_context = len(view_terms), bool(request.context)
+    # A row for each view, and then one for the conversation.
+    keyword = index.texts.scores([*view_terms, list(dict.fromkeys(request.history_terms))])
+    history_keyword, keyword = keyword[views], keyword[: len(vectors)]
     dense = _similarities(index, vectors)
-    logits = dense * _DENSE_WEIGHT
-    logits[:views] += keyword * _KEYWORD_WEIGHT
     if allowed is not None:
-        logits[:, ~allowed] = _EXCLUDED
-        dense[:, ~allowed] = -1
-        keyword[:, ~allowed] = 0
-    logits -= logits.max(1, keepdims=True)
-    chances = np.exp(np.maximum(logits, -30))
-    totals = chances.sum(1, keepdims=True)
-    chances /= totals
+        dense[:, ~allowed], keyword[:, ~allowed] = -2, 0
+    logits = dense * _DENSE_WEIGHT
+    logits[:views] += keyword[:views] * _KEYWORD_WEIGHT
+    chances = np.exp(np.maximum(logits - logits.max(1, keepdims=True), 2 * _FLOOR))
+    chances /= chances.sum(1, keepdims=True)
     rows = _pick_rows(chances, keyword[0], allowed, [*called, *extra], size)
 
     top_dense, top_keyword = dense.max(1, keepdims=True), keyword.max(1, keepdims=True)
     server_chance = np.bincount(index.server_of, chances[0] + chances[-1]) / 2
     dense, keyword, chances = dense[:, rows], keyword[:, rows], chances[:, rows]
-    gap, share = dense - top_dense, keyword / (top_keyword + 0.3)
     log_chance = np.maximum(np.log(chances), _FLOOR) / 5
+    by_view = np.array([dense, dense - top_dense, log_chance, np.log1p(keyword), keyword / (top_keyword + 0.3)])
     # Each tool is also judged on the view that suits it best, so that every step of a request gets its own winner.
-    part = chances[:views].argmax(0)
-    own_part = part, np.arange(len(rows))
-    asking = np.array([max(request.asking[start:end]) for start, end in request.views])
-    name_match = index.names.scores([all_terms])[0, rows]
-    server = index.server_of[rows]
-    named = np.minimum(index.servers.scores([all_terms])[0] * 3, 1)
-    context = (dense[views], gap[views], log_chance[views]) if request.context else (0, 0, 0)
-    was_called = rows[:, None] == np.array(called, np.intp)
-    history = history_keyword[rows]
-    columns = (
-        *(dense[0], gap[0], np.log1p(keyword[0]), share[0], log_chance[0], name_match),
-        *(
-            name_match / np.maximum(index.names.lengths[rows], 1) * 3,
-            np.log1p(index.examples.scores([all_terms])[0, rows]),
-        ),
-        *(log_chance[own_part], dense[own_part], gap[own_part], np.log1p(keyword[own_part]), share[own_part]),
-        *(np.tanh(asking / 4)[part], np.log1p([len(one) for one in view_terms])[part] / 2, top_dense[part, 0]),
-        *(np.sqrt(chances[:views].mean(0)), gap[:views].max(0), share.max(0)),
-        *(*context, history / (history.max() + 0.3)),
-        (server[:, None] == index.server_of[list(called)]).any(1) & (len(named) > 1),
-        *(was_called[:, -1:].any(1), was_called.any(1), named[server], server_chance[server] * (len(named) > 1)),
-        *(index.examples.lengths[rows] > 0, index.stuffing[rows]),
-        *(np.log1p(index.texts.lengths[rows]) / 4, np.log1p(index.names.lengths[rows]) / 2),
-        *(top_dense[0, 0], np.log1p(top_keyword[0, 0]), top_dense[-1, 0] * bool(request.context)),
-        *(np.log1p(len(all_terms)) / 2, np.log(len(request.clauses)), request.is_paste, request.is_foreign),
-        *(bool(request.context), named.max() - named[server]),
+    best = chances[:views].argmax(0)
+    asking = [max(request.asking[start:end]) for start, end in request.views]
+    likeliest_ask = max(range(views), key=lambda at: (min(request.asking[slice(*request.views[at])]), -at))
+    about_view = np.array(
+        [[one / 5 for one in asking], [log1p(len(one)) / 2 for one in view_terms], top_dense[:views, 0].tolist()]
     )
-    features = np.empty((len(FEATURES), len(rows)), np.float32)
-    for at, column in enumerate(columns):
-        features[at] = column
-    return Shortlist(rows, features.T, vectors[0])
+    top_context = top_dense[-1, 0] * has_context
+    turn = [top_dense[0, 0], log1p(top_keyword[0, 0]), top_context, log1p(len(view_terms[0])) / 2, log(views)]
+    turn += [has_context, request.is_paste, request.is_foreign, max(asking) / 5]
+    features = np.vstack(
+        [
+            by_view[:, 0],
+            by_view[:, best, np.arange(len(rows))],
+            about_view[:, best],
+            by_view[:3, likeliest_ask],
+            by_view[:, :views].max(1),
+            np.sqrt(chances[:views].mean(0)),
+            by_view[:3, -1] * has_context,
+            history_keyword[rows] / (history_keyword[rows].max() + 0.3),
+            *_company(index, rows, server_chance, called),
+            *_words(index, rows, view_terms[0]),
+            index.traits[:, rows],
+            np.array(turn)[:, None].repeat(len(rows), 1),
+        ],
+        dtype=np.float32,
+    )
+    return Shortlist(rows, features.T, np.array(turn, np.float32), vectors[0])
+
+
+def _view_terms(request: Request) -> list[list[int]]:
+    by_clause = [terms(clause) for clause in request.clauses]
+    found = [[term for clause in by_clause[start:end] for term in clause] for start, end in request.views]
+    if request.is_foreign:  # tools may be described in the request's own language
+        found[0] += terms(request.text)
+    return [list(dict.fromkeys(one)) for one in found]
 
 
 def _similarities(index: Index, vectors: Floats) -> Floats:
-    dense: Floats = vectors @ index.vectors.T
-    if isinstance(index.encoder, TunedEncoder):
-        return dense
-    # Each model has its own range of cosines, so standardise them to the one that the ranker learned.
-    dense = (dense - dense.mean(1, keepdims=True)) / (dense.std(1, keepdims=True) + 1e-3)
-    return dense * np.float32(0.11) + np.float32(0.05)
+    # In blocks too small for BLAS to start threads, which would spin on every core between requests.
+    blocks = (index.vectors[at : at + _BLOCK] for at in range(0, len(index.vectors), _BLOCK))
+    dense: Floats = np.concatenate([(block @ vectors[:, :, None])[:, :, 0] for block in blocks], axis=1)
+    if not isinstance(index.encoder, TunedEncoder):
+        # Each model has its own range of cosines, so standardise them to the one that the ranker learned.
+        dense = (dense - dense.mean(1, keepdims=True)) / (dense.std(1, keepdims=True) + 1e-3) * 0.12 + 0.03
+    return dense
 
 
 def _pick_rows(
     chances: Floats, keyword: Floats, allowed: NDArray[np.bool_] | None, always: Sequence[int], size: int
 ) -> Rows:
-    promise = chances.max(0) + chances[0] + 0.002 * (keyword / (keyword.max() + 1e-6)) ** 4
-    promise[list(always)] = 3
+    """The most promising rows, best first, with `always` among them."""
+    promise = chances.max(0) + chances[0] + 0.002 * np.square(np.square(keyword / (keyword.max() + 1e-6)))
     if allowed is not None:
         promise[~allowed] = -1
-    size = min(size + len(always), len(promise))
+    size = min(size, len(promise))
     rows = np.flatnonzero(promise >= max(0, np.partition(promise, -size)[-size]))
-    return rows[np.argsort(-promise[rows], kind="stable")[:size]]
+    rows = rows[np.argsort(-promise[rows], kind="stable")[:size]]
+    return np.array(list(dict.fromkeys([*rows.tolist(), *always]))) if always else rows
+
+
+def _company(index: Index, rows: Rows, server_chance: NDArray[np.floating], called: Sequence[int]) -> Floats:
+    """How each tool stands to the likeliest one, and to those that the conversation has used."""
+    server, own = index.server_of[rows], index.vectors[rows]
+    features = np.zeros((7, len(rows)), np.float32)
+    features[0] = own @ own[0]
+    if called:
+        features[1], features[2] = rows == called[-1], (rows[:, None] == called).any(1)
+        features[3] = own @ index.vectors[called[-1]]
+    if len(server_chance) > 1:
+        features[4], features[5] = server_chance[server], server == server[0]
+        if called:
+            features[6] = (server[:, None] == index.server_of[list(called)]).any(1)
+    return features
+
+
+def _words(index: Index, rows: Rows, words: list[int]) -> tuple[Floats, ...]:
+    """The request's words against each tool's name, examples and server."""
+    name = index.names.scores([words])[0, rows]
+    servers_named = np.minimum(index.servers.scores([words])[0] * 3, 1)
+    named = servers_named[index.server_of[rows]]
+    examples = np.log1p(index.examples.scores([words])[0, rows])
+    return name, 3 * name / np.maximum(index.names.lengths[rows], 1), examples, named, servers_named.max() - named

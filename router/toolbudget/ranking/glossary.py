@@ -48,7 +48,7 @@ def detect_language(text: str) -> str | None:
 
 @lru_cache(maxsize=50_000)
 def _may_be_foreign(word: str) -> bool:
-    return word.isalpha() and word not in STOP_WORDS and stem(word) not in _english_stems()
+    return len(word) > 1 and word.isalpha() and word not in STOP_WORDS and stem(word) not in _english_stems()
 
 
 def _gloss_word(word: str, language: str) -> str:

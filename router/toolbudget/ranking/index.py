@@ -55,7 +55,9 @@ class Index:
         self.names = Keywords([entry.name_bag for entry in self._entries])
         self.texts = Keywords([entry.text_bag for entry in self._entries])
         self.examples = Keywords([entry.example_bag for entry in self._entries])
-        self.stuffing: Floats = np.array([entry.stuffing for entry in self._entries], np.float32)
+        lengths = np.log1p(self.texts.lengths) / 4, np.log1p(self.names.lengths) / 2
+        stuffing = [entry.stuffing for entry in self._entries]
+        self.traits: Floats = np.array([self.examples.lengths > 0, stuffing, *lengths], np.float32)
         servers = {server: at for at, server in enumerate(dict.fromkeys(tool.server for tool in tools))}
         self.server_of = np.array([servers[tool.server] for tool in tools], np.intp)
         self.servers = Keywords([make_bag((terms(server_words(server)), 1)) for server in servers])

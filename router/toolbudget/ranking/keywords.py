@@ -26,7 +26,7 @@ def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
 
 def expand_ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """Every index of several ranges, end to end."""
-    return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+    return np.asarray(np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes))
 
 
 class Keywords:

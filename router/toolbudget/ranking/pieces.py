@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from toolbudget.ranking.words import condense
+from toolbudget.ranking.words import LINKING_WORDS, condense
 
 _START, _END, _FULL_STOP, _UNKNOWN = 101, 102, 1012, 100
 _PIECES_PER_WORD = 3  # the rest of a rare word or identifier costs time and says little
 _MAX_TOKENS = 160
+_RUNS_ON = frozenset({*LINKING_WORDS, "and", "then", "so", "but"})
 
 
 class Pieces:
@@ -23,12 +24,15 @@ class Pieces:
     def encode(self, parts: Sequence[str]) -> tuple[list[int], list[int]]:
         """The ids of `parts` as one text, and the offsets at which each part starts and the last ends."""
         ids, bounds = [_START], [0]
-        for part in parts:
-            own = [piece for word in condense(part) for piece in self._of_word(word)]
-            ids += [*own[: max(0, _MAX_TOKENS - len(ids))], _FULL_STOP]
-            bounds.append(len(ids))
-        ids[-1] = _END
-        return ids, bounds
+        for at, words in enumerate(map(condense, parts)):
+            if at:
+                # A part that runs on from the last needs no stop, unless the last would then have no token.
+                if not (words and words[0] in _RUNS_ON) or len(ids) == bounds[-1]:
+                    ids.append(_FULL_STOP)
+                bounds.append(len(ids))
+            ids += [piece for word in words for piece in self._of_word(word)][: max(0, _MAX_TOKENS - len(ids))]
+        ids.append(_END)
+        return ids, [*bounds, len(ids)]
 
     def is_english(self, text: str) -> bool:
         """Whether nearly every word is whole in the English vocabulary."""

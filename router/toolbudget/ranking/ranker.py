@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolbudget.ranking.features import FEATURES, Rows, Shortlist
+from toolbudget.ranking.features import Rows, Shortlist
 from toolbudget.ranking.weights import Floats, load_weights, sigmoid
-
-_TURN_FEATURES = [FEATURES.index(name) for name in ("top_dense", "top_keyword", "terms", "clauses", "has_context")]
 
 
 @dataclass(frozen=True)
@@ -49,4 +47,4 @@ def score(features: Floats, weights: dict[str, Floats] | None = None) -> Floats:
 
 def order(listed: Shortlist, scores: Floats) -> Ranking:
     best_first = np.argsort(-scores, kind="stable")
-    return Ranking(listed.rows[best_first], scores[best_first], listed.features[0, _TURN_FEATURES], listed.vector)
+    return Ranking(listed.rows[best_first], scores[best_first], listed.turn, listed.vector)

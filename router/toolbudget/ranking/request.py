@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from toolbudget.formats.messages import Message
 from toolbudget.ranking.asking import asks
 from toolbudget.ranking.glossary import gloss
-from toolbudget.ranking.words import condense, split_name, terms
+from toolbudget.ranking.words import LINKING_WORDS, condense, split_name, terms
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]")
 _CLAUSE_END = re.compile(r"[,;:]\s+|\s[-–—+&]+>?\s|\s(?=(?:and|then|plus|also|so|but|before|after|as well as)\s)", re.I)
+_LINK = re.compile(rf"\s(?=(?:{'|'.join(LINKING_WORDS)})\s)")
 _WHOLE_WORDS = 84  # a request up to this long is read whole
 _PASTE_WORDS = 56  # of a longer one, this many
 _SENTENCE_WORDS = 40
 _MAX_SENTENCES = 2_000  # past this, the middle of a paste is not searched for the request
-_MAX_CLAUSES = 12
+_MAX_CLAUSES, _MAX_HALVED = 12, 8
 _TURN_WORDS = 20
 _STANDALONE_WORDS = 30  # a request this long says what it wants without the conversation
 
@@ -29,7 +30,7 @@ class Request:
     asking: tuple[float, ...]
     """For each clause, the log-odds that its sentence asks for something."""
     views: tuple[tuple[int, int], ...]
-    """Runs of clauses, each scored on its own: the whole, then sentences, then single clauses."""
+    """Runs of clauses, each scored on its own: the whole, then sentences, clauses and their halves."""
     is_foreign: bool
     is_paste: bool
     context: tuple[str, ...] = ()
@@ -48,10 +49,13 @@ def read_request(query: str, history: Sequence[Message] = ()) -> Request:
     asking: list[float] = []
     runs = []
     for sentence in english or [""]:
-        pieces = _split_clauses(sentence) if len(clauses) < _MAX_CLAUSES else [sentence]
-        runs.append((len(clauses), len(clauses) + len(pieces)))
-        clauses += pieces
-        asking += [asks(sentence)] * len(pieces)
+        start = len(clauses)
+        for clause in _split_clauses(sentence) if start < _MAX_CLAUSES else [sentence]:
+            halves = _halve(clause) if len(clauses) < _MAX_HALVED else [clause]
+            runs.append((len(clauses), len(clauses) + len(halves)))
+            clauses += halves
+        runs.append((start, len(clauses)))
+        asking += [asks(sentence)] * (len(clauses) - start)
     views = dict.fromkeys([(0, len(clauses)), *runs, *((at, at + 1) for at in range(len(clauses)))])
     context, history_terms = _read_history(history, " ".join(clauses))
     return Request(
@@ -76,7 +80,7 @@ def _find_request(sentences: list[str]) -> list[str]:
     sentences = list(dict.fromkeys(sentences))
     odds = [asks(sentence if sentence.isascii() else gloss(sentence)) for sentence in sentences]
     for edge in {0, len(odds) - 1}:
-        odds[edge] += 1.5
+        odds[edge] += 2.5
     kept: list[int] = []
     room = _PASTE_WORDS
     for at in sorted(range(len(odds)), key=lambda at: -odds[at])[:_MAX_CLAUSES]:
@@ -96,6 +100,14 @@ def _split_clauses(sentence: str) -> list[str]:
         else:
             clauses[-1] = f"{clauses[-1]} {piece}".strip()
     return clauses
+
+
+def _halve(clause: str) -> list[str]:
+    """One clause can hide two steps, as in "turn the thread | into a ticket"."""
+    cuts = [match.start() for match in _LINK.finditer(clause)]
+    sizes = {cut: min(len(terms(clause[:cut])), len(terms(clause[cut:]))) for cut in cuts}
+    cut = max(cuts, key=sizes.__getitem__, default=0)
+    return [clause[:cut], clause[cut + 1 :]] if cuts and sizes[cut] >= 2 else [clause]
 
 
 def _read_history(history: Sequence[Message], request: str) -> tuple[tuple[str, ...], tuple[int, ...]]:

@@ -17,6 +17,7 @@ STOP_WORDS = _FILLER | frozenset(
     "by for from in into on to with about do does did have has had should what how when where who why want need like "
     "im id ive ill".split()
 )
+LINKING_WORDS = ("into", "from", "to", "with", "as", "in", "on", "for", "out", "using", "against")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _CONTRACTION = re.compile(r"['’](?:s|d|ll|ve|re|m)\b|['’](?=t\b)")
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
