@@ -5,7 +5,7 @@ from jsonschema import Draft7Validator, Draft202012Validator
 
 from tests.lint.support import json_values, make, obj, places
 from toolbudget import collapse, lint_tools, trim_tool
-from toolbudget.errors import InputError
+from toolbudget.errors import InputError, LimitError
 from toolbudget.formats.providers import FORMATS, get_format
 from toolbudget.formats.write import prepare, write_entry
 from toolbudget.lint.reporters import REPORTERS
@@ -73,8 +73,21 @@ def test_any_object_as_a_schema_gets_an_answer(schema, target, is_strict):
 def test_the_quick_schema_check_agrees_with_jsonschema(inner, draft):
     schema = obj(p=inner) | {"$schema": draft.META_SCHEMA["$id"]}
     is_flagged, is_valid = bool(places([make(schema)], "invalid-schema")), draft(draft.META_SCHEMA).is_valid(schema)
-    # Draft 7 skips $defs and other later keywords, whose contents the linter still checks.
-    assert is_flagged != is_valid or (is_flagged and draft is Draft7Validator)
+    # Each draft skips the other's keywords, such as $defs, whose contents the linter still checks.
+    assert is_flagged != is_valid or (is_flagged and (draft is Draft7Validator or "additionalItems" in str(inner)))
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/$defs/0", "$defs": {str(at): {"$ref": f"#/$defs/{(at + 1) % 2000}"} for at in range(2000)}},
+        obj(**{f"p{at}": {"$ref": f"#a{at}"} for at in range(2000)}),
+    ],
+    ids=["long cycle", "named references"],
+)
+def test_schemas_that_would_take_too_long_are_refused_by_name(schema):
+    with pytest.raises(LimitError, match="do_it: "):
+        lint_tools([make(schema)])
 
 
 def test_a_plain_tool_gets_no_finding():

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from toolbudget.errors import LimitError
 from toolbudget.formats.base import Repair
 from toolbudget.tool import Json, Pointer
 from toolbudget.walk import SINGLE_SCHEMAS, UNIONS, applicable, copy_json, properties, resolve_ref, walk
@@ -77,7 +78,10 @@ def root_union(schema: Json) -> Iterator[Repair]:
         for name, child in properties(branch).items():
             if child not in variants.setdefault(name, []):
                 variants[name].append(copy_json(child))
-    required = _always_required(schema, schema, {})
+    try:
+        required = _always_required(schema, schema, {})
+    except RecursionError:
+        raise LimitError("the root of a schema leads through too long a chain of $ref") from None
     for keyword in found:
         del schema[keyword]
     schema["properties"] = {name: one[0] if len(one) == 1 else {"anyOf": one} for name, one in variants.items()}

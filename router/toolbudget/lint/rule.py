@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from toolbudget.errors import LimitError
 from toolbudget.lint.settings import Settings
 from toolbudget.lint.size import tool_tokens
 from toolbudget.lint.trim import Trimmed, trim_with_report
@@ -17,6 +18,12 @@ from toolbudget.walk import walk
 Severity = Literal["error", "warning", "advice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
 _TYPE_NAMES = frozenset({"string", "object", "array", "number", "integer", "boolean", "null"})
+_MAX_SEARCH = 1_000_000
+
+
+def _needs_search(node: Json) -> bool:
+    """Whether checking it may take a walk through the whole schema."""
+    return not str(node.get("$ref", "#/")).startswith("#/") or ("required" in node and "properties" not in node)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +39,10 @@ class Entry:
     @cached_property
     def nodes(self) -> list[tuple[Pointer, Json]]:
         """Every subschema, by its pointer in the tool."""
-        return [((*SCHEMA, *pointer), node) for pointer, node in walk(self.tool.schema)]
+        nodes = [((*SCHEMA, *pointer), node) for pointer, node in walk(self.tool.schema)]
+        if len(nodes) ** 2 > _MAX_SEARCH and len(nodes) * sum(_needs_search(node) for _, node in nodes) > _MAX_SEARCH:
+            raise LimitError(f"{self.tool.id}: too many named references or bare required lists in one schema")
+        return nodes
 
     @cached_property
     def descriptions(self) -> list[tuple[Pointer, str]]:

@@ -47,7 +47,7 @@ def collapse(tools: Iterable[Tool], max_tool_tokens: int = DEFAULT_MAX_TOOL_TOKE
 def _best_group(members: list[Tool], originals: dict[str, Tool], taken: set[str], limit: int) -> Group | None:
     """Leave out the largest member until the rest are worth merging."""
     sizes = {tool.id: tool_tokens(tool) for tool in members}
-    members = sorted(members, key=lambda tool: (sizes[tool.id], tool.id))
+    members = sorted((tool for tool in members if sizes[tool.id] < limit), key=lambda tool: (sizes[tool.id], tool.id))
     while len(members) > 1:
         name, modes = name_family(members, taken)
         merged = merge(name, modes)

@@ -44,8 +44,8 @@ _ENTRY = re.compile(
 )
 _LEANS_BACK = re.compile(
     r"(?:otherwise|then|instead|but|however|so|if (?:so|not)|in (?:that|this) case|doing so|these|those|they|both"
-    r"|that|such"
-    r"|this(?! (?:tool|command|function|endpoint|method|operation|action|call|api|parameter|field|will|is|cannot|can)\b))\b",
+    r"|that|such|this(?! (?:tool|command|function|endpoint|method|operation|action|call|api|parameter|field|will|is"
+    r"|cannot|can)\b))\b",
     re.I,
 )
 _SYNTAX = re.compile(r"syntax|expression|filter|quer|format|pattern|value", re.I)

@@ -14,7 +14,7 @@ def check(entry: Entry) -> Iterator[Problem]:
         lost = [one.text for one in outline(text) if one.end > _CUT and states_firm_rule(one.text)]
         message = f"the description has {len(text):,} characters, past the {_CUT:,} at which some clients cut it"
         if lost:
-            message += f"; beyond the cut: {plural(len(lost), 'rule')}, ending with {' '.join(lost[-2:])!r:.200}"
+            message += f"; beyond the cut: {plural(len(lost), 'rule')}, ending with {' '.join(lost[-2:])!r:.260}"
         yield Problem(entry, ("description",), message, json_tokens(text) - json_tokens(entry.concise.tool.description))
 
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from toolbudget.errors import LimitError
 from toolbudget.formats.base import Format, NameRule, Repair, is_strict
 from toolbudget.formats.gemini import PARAMETERS_KEYWORDS
 from toolbudget.formats.names import is_valid_name
@@ -38,7 +39,11 @@ def check(catalog: Catalog) -> Iterator[Problem]:
             message = f"{target or 'OpenAI'} refuses the name, which does not match {_shown(shape.tool_names)}"
             yield Problem(entry, ("name",), message, severity=severity)
         own_shape = shape if target or not is_strict(tool) else get_format(tool.format)
-        for repair in prepare(tool, own_shape).repairs:
+        try:
+            repairs = prepare(tool, own_shape).repairs
+        except LimitError as error:
+            raise LimitError(f"{tool.id}: {error}") from None
+        for repair in repairs:
             if repair.kind not in _OWN_RULE and (target or repair.kind not in ("root-type", "root-properties")):
                 yield Problem(entry, (*SCHEMA, *repair.pointer), _explain(repair, own_shape), severity=severity)
         if target == tool.format == "gemini":
