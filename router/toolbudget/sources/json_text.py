@@ -1,10 +1,12 @@
 """Parse JSON or JSON Lines, and find where a value stands without parsing the whole text again."""
 
 import json
+import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from toolbudget.errors import LoadError
@@ -34,11 +36,13 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> Json:
     return value
 
 
-def _refuse_constant(name: str) -> None:
-    raise _RefusedValueError
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):  # 1e999 too, which could not be written out again
+        raise _RefusedValueError
+    return number
 
 
-_STRICT = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+_STRICT = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite)
 
 
 class JsonText:
@@ -114,6 +118,8 @@ class JsonText:
 
     @cached_property
     def _line_starts(self) -> list[int]:
+        if "\r" not in self.text:  # the usual case, at a third of the cost
+            return list(accumulate(len(line) + 1 for line in self.text.split("\n")))[:-1]
         return [match.end() for match in re.finditer(r"\r\n?|\n", self.text)]
 
     def _line_at(self, offset: int) -> int:
