@@ -1,4 +1,5 @@
 import json
+import logging
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -24,7 +25,8 @@ def cli(capsys):
             code = stop.code or 0
         return code, *capsys.readouterr()
 
-    return run
+    yield run
+    logging.getLogger("toolbudget").handlers.clear()  # they write to this test's stderr, which is now closed
 
 
 @pytest.fixture(scope="session")
