@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from toolbudget.budget.usage import UsageRecord
-from toolbudget.server import count, feedback, fit, health, insight, page, registries, route, tools, usage
+from toolbudget.server import count, feedback, fit, health, insight, lint, page, registries, route, tools, trim, usage
 from toolbudget.server.gate import Gate
 from toolbudget.server.problems import MEDIA_TYPE, Problem, answer_with_problems
 from toolbudget.server.service import Service
@@ -18,6 +18,8 @@ ROUTERS = [
     route.router,
     count.router,
     fit.router,
+    lint.router,
+    trim.router,
     registries.router,
     tools.router,
     feedback.router,

@@ -1,0 +1,1 @@
+"""Speed and fault benchmarks of the HTTP service. They talk only to processes that they start, on loopback."""

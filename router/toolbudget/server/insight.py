@@ -1,0 +1,104 @@
+"""Where a registry's tokens go, and what the linter says of one of its tools."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from toolbudget.lint.rules import RULES
+from toolbudget.lint.run import lint_tools
+from toolbudget.lint.settings import Settings
+from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
+from toolbudget.lint.trim import Level, trim_tool
+from toolbudget.selection.offer import UNTRIMMED
+from toolbudget.server.access import grant_of
+from toolbudget.server.bodies import answer, answer_list
+from toolbudget.server.service import RegistryName, enter
+from toolbudget.server.tools import ToolId
+from toolbudget.tokens.counter import counter_for
+from toolbudget.tool import Json, Tool
+
+router = APIRouter(prefix="/v1/registries/{registry}", tags=["registries"])
+Change = Literal["same", "removed", "added"]
+_SIBLINGS = 200
+_MOST_COMPARED = 4_000
+_WORDS = re.compile(r"\w+ ?|\\.|\s+|.")
+
+
+class ToolSize(BaseModel):
+    id: str
+    server: str | None
+    name: str
+    tokens: int
+
+
+class Sizes(BaseModel):
+    total: int
+    tools: list[ToolSize]
+
+
+class Review(BaseModel):
+    findings: list[Json]
+    before: int
+    after: int
+    diff: list[tuple[Change, str]]
+
+
+@router.get("/tokens", response_model=Sizes)
+def read_tokens(
+    registry: RegistryName, request: Request, model: Annotated[str | None, Query(max_length=1000)] = None
+) -> Response:
+    """What each tool costs untrimmed, as the model bills it."""
+    service = enter(request, "route", registry)
+    held, counter = service.registries.current(registry), counter_for(model or service.settings.model)
+    shelf, tools = held.router.snapshot.shelf, held.tools(grant_of(request).within)
+    sizes = [shelf.tokens(tool.id, counter, UNTRIMMED) for tool in tools]
+    rows = (
+        {"id": tool.id, "server": tool.server, "name": tool.name, "tokens": tokens}
+        for tool, tokens in zip(tools, sizes, strict=True)
+    )
+    return answer_list("tools", rows, {"total": sum(sizes)})
+
+
+@router.get("/findings/{id:path}", response_model=Review)
+def review_tool(registry: RegistryName, id: ToolId, request: Request, level: Level = "concise") -> Response:
+    """A tool's lint findings, and its trim as a diff, with the linter's count of tokens before and after."""
+    held, within = enter(request, "route", registry).registries.current(registry), grant_of(request).within
+    tool = held.tool(id, within)
+    siblings = [one for one in held.tools(within) if one.server == tool.server and one is not tool][:_SIBLINGS]
+    settings = Settings(max_tool_tokens=held.policy.max_tool_tokens or DEFAULT_MAX_TOOL_TOKENS)
+    findings = [
+        {"rule": finding.rule, "severity": finding.severity, "fix": RULES[finding.rule].fix}
+        | {"path": place.path, "message": place.message, "tokens_saved": place.tokens_saved}
+        for finding in lint_tools([tool, *siblings], settings).findings
+        for place in finding.places
+        if place.tool == id
+    ]
+    trimmed = trim_tool(tool, level)
+    diff = [(change, text) for change, text in _diff(_lines(tool), _lines(trimmed)) if text]
+    return answer({"findings": findings, "before": tool_tokens(tool), "after": tool_tokens(trimmed), "diff": diff})
+
+
+def _lines(tool: Tool) -> list[str]:
+    shown = {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+    return json.dumps(shown, indent=2, ensure_ascii=False).splitlines(keepends=True)
+
+
+def _diff(before: Sequence[str], after: Sequence[str], are_lines: bool = True) -> Iterator[tuple[Change, str]]:
+    """By line, and then by word within the lines that changed."""
+    steps = [("replace", 0, len(before), 0, len(after))]
+    if len(before) + len(after) <= _MOST_COMPARED:  # comparing takes quadratic time
+        steps = list(SequenceMatcher(None, before, after, autojunk=False).get_opcodes())
+    for step, start, end, new_start, new_end in steps:
+        old, new = "".join(before[start:end]), "".join(after[new_start:new_end])
+        if step == "equal":
+            yield "same", old
+        elif step == "replace" and are_lines:
+            yield from _diff(_WORDS.findall(old), _WORDS.findall(new), are_lines=False)
+        else:
+            yield "removed", old
+            yield "added", new

@@ -1,0 +1,38 @@
+// Calls to the service. The key lives in this variable alone: nothing else on the origin can read it.
+
+import { $ } from "./dom.js";
+
+let key = null;
+const pending = new Map();
+
+export const useKey = (value) => (key = value);
+
+export const registry = () => $("registry").value || "default";
+
+export const inRegistry = (path) => `v1/registries/${registry()}/${path}`;
+
+/** A later call with the same `purpose` cancels this one, so that a slow answer never replaces a newer one. */
+export async function call(purpose, path, body) {
+  pending.get(purpose)?.abort();
+  pending.set(purpose, new AbortController());
+  const response = await fetch(path, {
+    method: body ? "POST" : "GET",
+    headers: { ...(body && { "Content-Type": "application/json" }), ...(key && { Authorization: `Bearer ${key}` }) },
+    body: body && JSON.stringify(body),
+    signal: pending.get(purpose).signal,
+  }).catch((error) => {
+    throw error.name === "AbortError" ? error : new Error("The service cannot be reached.");
+  });
+  if (response.ok) return response.json();
+  if (response.status === 401) {
+    $("sign-in").hidden = false;
+    $("key").focus();
+    if (!key) throw new DOMException("A key is needed.", "AbortError");
+  }
+  const problem = await response.json().catch(() => ({}));
+  throw new Error(problem.detail ?? `The service answered ${response.status}.`);
+}
+
+export function cancelAll() {
+  for (const controller of pending.values()) controller.abort();
+}
