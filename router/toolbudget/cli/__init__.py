@@ -14,6 +14,7 @@ COMMANDS = {
     "trim": "Shorten tool definitions without changing what they accept.",
     "collapse": "Merge sibling tools into one with a mode parameter.",
     "serve": "Run the HTTP service.",
+    "proxy": "Route the tools of OpenAI and Anthropic requests on their way.",
     "gateway": "Put your MCP servers behind one that lists only a few tools.",
     "keys": "Create, list and revoke the service's API keys.",
     "registry": "List, export and import the service's stored registries.",

@@ -52,7 +52,7 @@ def write_messages(plan: Plan, messages: Sequence[Any], steps: Sequence[Step], d
     stock, ahead = plan.stock, defaultdict(list)
     for id, at in plan.carried.appended.items():
         ahead[at].append(id)
-    written = []
+    written: list[Any] = []
     for step in steps:
         written += (_unloaded(plan, messages[at], at, declared) for at in range(step.start, step.end))
         if ids := ahead.get(step.end):

@@ -37,9 +37,9 @@ def function_entries(request: Request) -> Iterator[tuple[Tool, Json]]:
     """Each function tool, with its definition as it was written, less any cache mark."""
     for tool in request.tools:
         assert tool.origin
-        entries = plain(request.get(*request.layout.tools))
+        entries: Any = plain(request.get(*request.layout.tools))
         entries = entries if isinstance(entries, list | tuple) else [entries]
-        entry = reduce(lambda value, step: plain(getitem(value, step)), tool.origin.pointer, entries)
+        entry: Json = reduce(lambda value, step: plain(getitem(value, step)), tool.origin.pointer, entries)
         if request.body.get("functions") and "function" not in entry:
             entry = {"type": "function", "function": entry}
         yield tool, {key: value for key, value in entry.items() if key != "cache_control"}

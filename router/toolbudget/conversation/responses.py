@@ -9,6 +9,7 @@ from toolbudget.conversation.stock import Stock
 from toolbudget.tool import Json, Tool
 
 _FORMAT = "openai-responses"
+_FOLLOWERS = ("message", "function_call", "custom_tool_call", "tool_search_call")
 
 
 def search_entry(finder: Tool) -> Json:
@@ -42,7 +43,7 @@ def write_items(plan: Plan, items: Sequence[Any], *, has_search: bool) -> list[A
     for id, at in plan.carried.appended.items():
         if id not in plan.listed:
             ahead[at].append(stock.entry(id, _FORMAT))
-    written = []
+    written: list[Any] = []
     for at, item in enumerate(items):
         written += _brought_up_to_date(plan, item, at, has_search) if isinstance(item, dict) else [item]
         if tools := ahead.get(at + 1):
@@ -73,3 +74,16 @@ def _brought_up_to_date(plan: Plan, item: Json, at: int, has_search: bool) -> li
 def without_own_namespace(item: Json) -> Json:
     is_own = item.get("type") == "function_call" and item.get("namespace") == item.get("name")
     return {key: value for key, value in item.items() if key != "namespace"} if is_own else item
+
+
+def without_reasoning(items: Sequence[Any]) -> list[Any]:
+    """The provider refuses an item that has its id but not the reasoning that led to it, so the ids go too."""
+    return [
+        {key: value for key, value in item.items() if key != "id"} if _kind(item) in _FOLLOWERS else item
+        for item in items
+        if _kind(item) != "reasoning"
+    ]
+
+
+def _kind(item: Any) -> Any:
+    return item.get("type") if isinstance(item, dict) else None

@@ -47,14 +47,13 @@ class Rewriting:
             is_kept=any(anthropic.is_ours(one) or responses.is_ours(one, stock) for one in messages),
         )
         plan = Plan(stock, terms, frame, steps)
-        if terms.binds_thinking:
-            is_derived = not (plan.whole or frame.is_kept)
-            cut = len(messages) * forget_thinking
-            if is_derived:
+        cut = len(messages) * forget_thinking
+        if terms.binds_thinking and not plan.whole:
+            if not frame.is_kept:
                 cut = thinking_cut(plan, messages, steps, may_retry=self.may_retry, forget=forget_thinking)
-            if not plan.whole and any(id not in plan.carried.listed for id in frame.forced):
+            if any(id not in plan.carried.listed for id in frame.forced):
                 cut = len(messages)  # a forced tool has to be listed, for this request alone
-            messages[:cut] = map(without_thinking, messages[:cut])
+        messages[:cut] = map(without_thinking, messages[:cut])
 
         has_own_search = any(entry.get("type") == "tool_search" for entry in others)
         searches_natively = format == "openai-responses" and terms.appends_found and not (has_own_search or plan.whole)
@@ -63,6 +62,7 @@ class Rewriting:
         elif format == "openai-responses":
             items = list(map(request.as_message, messages))
             messages = responses.write_items(plan, items, has_search=has_own_search or terms.appends_found)
+            messages = responses.without_reasoning(messages) if forget_thinking else messages
         if messages != request.messages and not (plan.whole and request.messages[:1] == [request.get("input")]):
             request = request.with_messages(messages)
         request = request.with_tools(request.format.wrap(self._entries(request, plan, searches_natively)))

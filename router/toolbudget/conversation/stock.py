@@ -139,7 +139,7 @@ class OwnStock(Stock):
     ) -> None:
         tools = [tool for tool, _ in own]
         check_unique(tools)
-        self._tools, self._arguments = tools, router | {"trim": UNTRIMMED}
+        self._tools, self._arguments = tools, router
         self._building = threading.Lock()
         self._own = {tool.id: entry for tool, entry in own}
         catalog = Catalog(tools)
@@ -164,4 +164,4 @@ class OwnStock(Stock):
 
     @cached_property
     def _built(self) -> Router:
-        return Router(self._tools, **self._arguments)
+        return Router(self._tools, trim=UNTRIMMED, **self._arguments)

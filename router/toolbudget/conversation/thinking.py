@@ -6,8 +6,6 @@ from typing import Any
 from toolbudget.conversation.policy import Plan
 from toolbudget.conversation.steps import Step
 
-REFUSAL = "bound to a different conversation"
-
 
 def is_thinking(block: Any) -> bool:
     return isinstance(block, dict) and (

@@ -1,0 +1,47 @@
+"""`toolbudget proxy`."""
+
+import logging
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvicorn
+
+from toolbudget.cli.common import EncoderName, Window, show_notices
+from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, listen
+from toolbudget.proxy.app import Proxy
+from toolbudget.ranking.encoders import get_encoder
+
+
+def command(
+    upstream: Annotated[str, typer.Option(help="The provider's URL, such as https://api.openai.com.")],
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8787,
+    usage: Annotated[Path, typer.Option(help="The file that usage records are added to.")] = Path(
+        "toolbudget-usage.jsonl"
+    ),
+    pin: Annotated[list[str] | None, typer.Option(help="A tool that is sent whenever a request has it.")] = None,
+    window: Window = None,
+    max_share: Annotated[float, typer.Option(help="The fraction of the window that tools may take.")] = 0.08,
+    encoder: EncoderName = None,
+) -> None:
+    """Route the tools of OpenAI and Anthropic requests. Point the SDK's base URL here, and change nothing else."""
+    show_notices()
+    proxy = Proxy(upstream, usage=usage, window=window, max_share=max_share, pinned=pin, encoder=encoder)
+    get_encoder(encoder)  # a model that cannot be had is reported now, not passed over on every request
+    config = uvicorn.Config(
+        proxy,
+        lifespan="on",
+        ws="none",
+        log_level=logging.WARNING,
+        access_log=False,  # some providers take the key in the query
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    with listen(host, port) as listener:
+        signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,23 @@
+"""Open a port for one of the servers."""
+
+import logging
+import os
+import socket
+
+from toolbudget.errors import InputError
+
+DRAIN_SECONDS = 25
+KEEP_ALIVE_SECONDS = 75  # longer than the idle time of common load balancers, which would meet a closed socket
+_log = logging.getLogger("toolbudget")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    is_v6 = ":" in host
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise InputError(f"cannot listen on {host} port {port}: {cause}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    _log.info("listening on http://%s:%d", f"[{host}]" if is_v6 else host, listener.getsockname()[1])
+    return listener

@@ -1,0 +1,128 @@
+"""OpenAI Chat Completions."""
+
+from typing import Any
+
+from toolbudget.conversation.replies import ModelCall
+from toolbudget.proxy.api import Api
+from toolbudget.proxy.sse import Event, write_event
+from toolbudget.tool import Json
+
+_SENT_WHOLE = ("role", "id", "type", "name")
+
+
+class Chat(Api):
+    format = "openai"
+    path = "/chat/completions"
+
+    def start_round(self) -> None:
+        super().start_round()
+        self._message: Json = {"role": "assistant", "content": None}
+        self._choice: Json = {"message": self._message}
+        self._calls: dict[Any, Json] = {}
+        self._places: dict[Any, int] = {}
+        self._held: list[Event] = []
+        self._needs_break = self.has_shown_earlier
+        self.response["choices"] = [self._choice]
+
+    def next_round(self, response: Json) -> None:
+        self.has_shown_earlier |= bool(self._message["content"])
+        super().next_round(response)
+
+    def is_cut_short(self, response: Json) -> bool:
+        return response["choices"][0].get("finish_reason") not in ("tool_calls", "stop")
+
+    def shown(self, response: Json) -> Json:
+        choice = response["choices"][0]
+        calls = choice["message"].get("tool_calls") or []
+        if len(kept := [call for call in calls if not self._is_hidden(call)]) < len(calls):
+            message = {key: value for key, value in choice["message"].items() if key != "tool_calls"}
+            message |= {"tool_calls": kept} if kept else {"content": message.get("content") or ""}
+            finish = self._finish(choice.get("finish_reason"), bool(kept))
+            response = response | {"choices": [choice | {"message": message, "finish_reason": finish}]}
+        return self.with_usage(response)
+
+    def feed(self, event: Event) -> list[bytes]:
+        chunk = event.data
+        if chunk == "[DONE]":
+            self.is_over = True
+            self._held.append(event)
+            return []
+        if not isinstance(chunk, dict) or "choices" not in chunk:
+            return [event.raw]
+        self.response |= {key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)}
+        if not chunk["choices"]:
+            return self._hold(event) if chunk.get("usage") else [event.raw] * (not self.earlier)
+        choice = chunk["choices"][0]
+        delta = self._visible(choice.get("delta") or {})
+        if not (self.earlier or len(self._places) < len(self._calls)):
+            self._choice["finish_reason"] = choice.get("finish_reason") or self._choice.get("finish_reason")
+            return [event.raw]
+        if choice.get("finish_reason"):
+            self._choice["finish_reason"] = choice["finish_reason"]
+            self._held.append(Event(b"", chunk | {"choices": [choice | {"delta": {}}]}))
+            chunk = {key: value for key, value in chunk.items() if key != "usage"}
+        shown = self._as_first(chunk) | {"choices": [choice | {"delta": delta, "finish_reason": None}]}
+        return [write_event(shown)] if any(delta.values()) else []
+
+    def closing(self) -> list[bytes]:
+        written = []
+        for raw, chunk in self._held:
+            if isinstance(chunk, dict) and (self.earlier or not raw):
+                choices = [
+                    choice | {"finish_reason": self._finish(choice["finish_reason"], bool(self._places))}
+                    for choice in chunk["choices"]
+                ]
+                raw = write_event(self.with_usage(self._as_first(chunk)) | {"choices": choices})
+            written.append(raw)
+        return written
+
+    def failure(self, error: Json) -> bytes:
+        return write_event({"error": error})
+
+    def replayable(self, reply: list[Json], body: Json) -> list[Json]:
+        return [{key: value for key, value in message.items() if value or key == "content"} for message in reply]
+
+    def _hold(self, event: Event) -> list[bytes]:
+        self._held.append(event)
+        return []
+
+    def _visible(self, delta: Json) -> Json:
+        """Add a delta to the message, and give what the app may see of it."""
+        shown = {key: value for key, value in delta.items() if key != "tool_calls"}
+        _merge(self._message, shown)
+        if self.earlier:
+            shown.pop("role", None)
+        if self._needs_break and shown.get("content"):
+            shown["content"], self._needs_break = "\n\n" + shown["content"], False
+        for piece in delta.get("tool_calls") or ():
+            # Some servers give no index, and send each call whole.
+            key = piece.get("index", piece.get("id") or next(reversed(self._calls), 0))
+            is_new = key not in self._calls
+            _merge(call := self._calls.setdefault(key, {}), {name: piece[name] for name in piece if name != "index"})
+            if is_new:
+                self._message.setdefault("tool_calls", []).append(call)
+                if not self._is_hidden(call):
+                    self._places[key] = len(self._places)
+            if key in self._places:
+                shown.setdefault("tool_calls", []).append(piece | {"index": self._places[key]})
+        return shown
+
+    def _as_first(self, chunk: Json) -> Json:
+        return chunk | {"id": self.earlier[0].get("id")} if self.earlier else chunk
+
+    def _is_hidden(self, call: Json) -> bool:
+        return self.is_search(ModelCall("", (call.get("function") or {}).get("name", ""), None))
+
+    @staticmethod
+    def _finish(reason: str | None, has_calls: bool) -> str | None:
+        return "stop" if reason == "tool_calls" and not has_calls else reason
+
+
+def _merge(into: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        if isinstance(value, dict):
+            _merge(into.setdefault(key, {}), value)
+        elif isinstance(value, str | list) and into.get(key) and key not in _SENT_WHOLE:
+            into[key] = into[key] + value
+        elif value is not None and not into.get(key):
+            into[key] = value

@@ -1,0 +1,171 @@
+"""One request of the app, as the upstream requests that it takes. Nothing here waits on the network."""
+
+import logging
+import re
+
+import msgspec
+
+from toolbudget.conversation.own_tools import OwnTools
+from toolbudget.conversation.replies import ModelCall, calls_in, read_reply, result_messages
+from toolbudget.conversation.turn import Turn
+from toolbudget.errors import EncoderError
+from toolbudget.formats.request import Request
+from toolbudget.proxy.api import Api
+from toolbudget.proxy.hidden import Hidden, HiddenTurns
+from toolbudget.proxy.lists import ToolLists
+from toolbudget.proxy.responses import Responses
+from toolbudget.proxy.upstream import RawHeaders
+from toolbudget.tool import Json
+
+MAX_SEARCHES = 4
+_THINKING_REFUSED = re.compile(
+    rb"different conversation|Invalid .signature.|cannot be modified|required following item|required .reasoning. item"
+)
+_OUR_FEATURES = (b"defer_loading", b"tool_reference", b"additional_tools", b"tool_search", b"Missing namespace")
+_OUTPUT_OWED = re.compile(rb"No tool (search )?output found")
+_log = logging.getLogger("toolbudget")
+
+
+class Rounds:
+    def __init__(self, raw: bytes, api: type[Api], caller: bytes, lists: ToolLists, hidden: HiddenTurns) -> None:
+        self.api = api(self._is_search)
+        self.content = self._raw = raw
+        """What to send next."""
+        self.sent: Request | None = None
+        self.turn: Turn | None = None
+        self._caller, self._hidden = caller, hidden
+        self._own: OwnTools | None = None
+        self._before: list[Json] = []
+        self._has_forgotten = self._has_recovered = False
+        self._note = "the request has no function tools that can be routed"
+        try:
+            self.sent, own = lists.read(raw, api.format)
+            self._app: Request = self.sent
+            if own and self._can_route():
+                self._own = own
+                self._restored = hidden.restore(caller, self._app)
+                self._prepare()
+        except Exception as error:
+            self._give_up(error)
+
+    @property
+    def is_routed(self) -> bool:
+        return self.turn is not None and self.content is not self._raw
+
+    def headers(self) -> RawHeaders:
+        facts: Json = {"mode": "untouched", "note": self._note}
+        if turn := self.turn:
+            cost = turn.cost
+            facts = {
+                "mode": turn.mode,
+                "note": turn.note,
+                "tools": len(turn.ids),
+                "tokens": cost.tokens,
+                "saved": cost.saved,
+                "share": f"{cost.share:.4f}",
+                "status": cost.status,
+                "searches": len(self.api.earlier),
+            }
+        return [(f"x-toolbudget-{name}".encode(), str(value).encode()) for name, value in facts.items()]
+
+    def retries(self, refusal: bytes) -> bool:
+        """Whether a 400 was for something that routing did, and `content` is now worth sending in its place."""
+        if not self.turn or not self.is_routed:
+            return False
+        if _THINKING_REFUSED.search(refusal) and not self._has_forgotten:
+            refused, self._has_forgotten = self.content, True
+            self._prepare(forget_thinking=True)
+            return self.content != refused
+        if not self._before and any(word in refusal and word not in self._raw for word in _OUR_FEATURES):
+            _log.warning("the upstream refused the provider's own way of adding tools, so all of them are sent")
+            self._untouched("the upstream refused the routed request")
+            return True
+        return False
+
+    def may_owe_results(self, refusal: bytes) -> str | None:
+        """The stored response to look at, if it may hold a search that was answered and since forgotten."""
+        if not self.turn or self._has_recovered or not _OUTPUT_OWED.search(refusal):
+            return None
+        self._has_recovered = True
+        return self._restored.body.get("previous_response_id")
+
+    def pays_owed(self, stored: Json) -> bool:
+        """Answer those searches again, if the app saw that response's other calls."""
+        assert self.turn
+        calls = self.turn.calls(stored)
+        results = [self.turn.answer(call) for call in calls if self._is_search(call)]
+        if not 0 < len(results) < len(calls):
+            return False
+        self._restored = self._restored.with_messages([*results, *self._restored.messages])
+        self._prepare()
+        return True
+
+    def continues(self, response: Json) -> bool:
+        """Take a whole response. If it only searched, `content` is the next request; otherwise it is the last."""
+        turn, api = self.turn, self.api
+        if not turn or not self.is_routed:
+            return False
+        reply = api.replayable(turn.reply(response), turn.body)
+        calls = calls_in(reply)
+        searches = [call for call in calls if self._is_search(call)]
+        is_cut_short = api.is_cut_short(response)
+        owed = [turn.answer(call) for call in searches]
+        if searches and searches == calls and not is_cut_short and len(api.earlier) < MAX_SEARCHES:
+            self._before += (*reply, *result_messages(owed, api.format))
+            api.next_round(response)
+            self._prepare()
+            return True
+        turn.remember(response)
+        if self._before or searches:
+            self._keep(response, reply, owed, is_cut_short)
+        return False
+
+    def _keep(self, response: Json, reply: list[Json], owed: list[Json], is_cut_short: bool) -> None:
+        api = self.api
+        streamed = [*api.earlier, response] if api.has_shown_earlier else [response]
+        shown = [message for one in streamed for message in read_reply(api.shown(one), api.format)]
+        is_mixed = bool(owed and calls_in(shown)) and not is_cut_short
+        own_reply = read_reply(api.shown(response), api.format) if api.has_shown_earlier else None
+        hidden = Hidden(self._before, reply, owed) if is_mixed else Hidden(self._before, own_reply)
+        self._hidden.keep(self._caller, self._app, shown, hidden)
+        if isinstance(api, Responses) and (id := response.get("id")):
+            self._hidden.keep_stored(self._caller, api.shown_id or id, Hidden(owed=owed, response_id=id))
+
+    def _can_route(self) -> bool:
+        body = self._app.body
+        # Several choices would each need their own search, and the others put a search where the app would see it.
+        blocking = [name for name in ("background", "conversation", "functions") if body.get(name)]
+        if blocking := blocking + ["n"] * ((body.get("n") or 1) != 1):
+            self._note = f"a request with {blocking[0]} is not routed"
+        return not blocking
+
+    def _prepare(self, forget_thinking: bool = False) -> None:
+        assert self._own
+        request = self._restored
+        if self._before:
+            request = request.with_messages([*request.messages, *self._before])
+        self.turn = self._own.prepare(request, forget_thinking=forget_thinking)
+        self.sent = self.turn.request
+        if len(self.api.earlier) == MAX_SEARCHES:
+            self.sent = self._app if request.demands_a_call else self._without_calls(self.sent)
+        is_same = self.turn.plan.whole and not self._before and self.sent.body == self._app.body
+        self.content = self._raw if is_same else msgspec.json.encode(self.sent.body)
+        if isinstance(self.api, Responses):
+            self.api.tools = None if is_same else self._app.body["tools"]
+
+    def _without_calls(self, request: Request) -> Request:
+        return Request(request.body | {"tool_choice": self.api.no_calls}, request.format)
+
+    def _is_search(self, call: ModelCall) -> bool:
+        return self.turn is not None and self.is_routed and self.turn.is_search(call)
+
+    def _give_up(self, error: Exception) -> None:
+        # Other messages may quote the prompt.
+        _log.warning("a request is passed on unrouted: %s", error if isinstance(error, EncoderError) else type(error))
+        self._untouched("routing failed")
+
+    def _untouched(self, note: str) -> None:
+        self.turn, self.content, self._note = None, self._raw, note
+        self.sent = self.sent and self._app
+        if isinstance(self.api, Responses):
+            self.api.tools = None
