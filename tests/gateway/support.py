@@ -28,10 +28,10 @@ class Servers:
         arguments = ["-S", str(script), str(self._log(name)), *options]
         return self.add_entry(name, {"command": sys.executable, "args": arguments, **entry})
 
-    def add_catalog(self, name, tools):
+    def add_catalog(self, name, tools, *options):
         path = self.folder / f"{name}.tools"
         path.write_text(json.dumps({"tools": tools}))
-        return self.add(name, f"catalog={path}")
+        return self.add(name, f"catalog={path}", *options)
 
     def add_entry(self, name, entry):
         self.entries[name] = entry

@@ -1,7 +1,6 @@
 """The gateway apart from any transport: its list, its search and its calls."""
 
 import asyncio
-import difflib
 import glob
 import logging
 import time
@@ -20,7 +19,15 @@ from toolbudget.gateway.backend import Backend, Timing
 from toolbudget.gateway.pins import Pins
 from toolbudget.gateway.search import Search
 from toolbudget.gateway.servers import any_tool_of, choose_servers
-from toolbudget.gateway.surface import CALL_READ_TOOL, CALL_TOOL, check_call, describe_found, fixed_tools, read_call
+from toolbudget.gateway.surface import (
+    CALL_READ_TOOL,
+    CALL_TOOL,
+    check_call,
+    describe_found,
+    fixed_tools,
+    read_call,
+    unknown_tool,
+)
 from toolbudget.selection.shelf import Shelf
 from toolbudget.tool import Json, Tool
 
@@ -142,9 +149,7 @@ class Gateway:
             return found[0]
         if found or (owners and missing):
             raise ToolCallError(f"{name:.100} was not called, since {missing}")
-        close = difflib.get_close_matches(name[:100], list(self._shelf.catalog.by_id)[:5_000], n=1, cutoff=0.8)
-        hint = f"did you mean {close[0]}? If not, use {FIND_TOOLS}" if close else f"use {FIND_TOOLS}"
-        raise ToolCallError(f"no tool is named {name!r:.100}; {hint}" + (f" ({missing})" if missing else ""))
+        raise ToolCallError(unknown_tool(name, self._shelf.catalog) + (f" ({missing})" if missing else ""))
 
     def _owners(self, id: str) -> list[Backend]:
         return [backend for name, backend in self.backends.items() if id.startswith(f"{name}/")]

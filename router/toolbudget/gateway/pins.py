@@ -16,12 +16,11 @@ from pydantic import ValidationError
 
 from toolbudget.catalog import Catalog
 from toolbudget.config import cache_dir
-from toolbudget.conversation.finder import FIND_TOOLS
 from toolbudget.errors import SelectionError
 from toolbudget.formats.mcp import MCP
 from toolbudget.formats.read import read_tools
 from toolbudget.formats.write import dump_tool, prepare, write_entry
-from toolbudget.gateway.surface import CALL_READ_TOOL, CALL_TOOL
+from toolbudget.gateway.surface import FIXED_NAMES
 from toolbudget.tool import Json, Tool
 
 _log = logging.getLogger("toolbudget")
@@ -49,7 +48,7 @@ class Pins:
                 found[tool.id] = tool
             except SelectionError as error:
                 self.unmatched[name] = str(error)
-        taken = [Tool(name) for name in (FIND_TOOLS, CALL_READ_TOOL, CALL_TOOL)]
+        taken = [Tool(name) for name in FIXED_NAMES]
         names = Catalog([*taken, *found.values()]).names("openai")  # valid for any model
         before, self.tools = self.entries, {names[id]: tool for id, tool in found.items()}
         self.entries = [_entry(tool, name) for name, tool in self.tools.items()]
@@ -78,7 +77,7 @@ def _entry(tool: Tool, name: str) -> Json:
     """As its server lists it, unless a flaw in it would make a client refuse the whole list."""
     entry = write_entry(prepare(tool, MCP, name).tool, MCP)
     entry.pop("execution", None)  # the gateway runs no tasks
-    plain = {key: entry[key] for key in ("name", "description", "inputSchema") if key in entry}
+    plain: Json = {key: entry[key] for key in ("name", "description", "inputSchema") if key in entry}
     for candidate in (entry, {key: value for key, value in entry.items() if key != "outputSchema"}, plain):
         try:
             validate_server_result("tools/list", LATEST_HANDSHAKE_VERSION, {"tools": [candidate]})

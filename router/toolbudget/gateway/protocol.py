@@ -82,10 +82,10 @@ class GatewayServer(Server[None]):
             result = _failure(str(error))
         return {"content": [], "resultType": "complete", "_meta": {_WHOLE: result}}
 
-    async def _unwrap(self, context: ServerRequestContext[None], call_next: Any) -> Any:
+    async def _unwrap(self, ctx: ServerRequestContext[None], call_next: Any) -> Any:
         """The SDK drops the fields of a result that it does not know, so the whole one rides past it in `_meta`."""
-        answer = await call_next(context)
-        if context.method != "tools/call" or context.request_id is None:
+        answer = await call_next(ctx)
+        if ctx.method != "tools/call" or ctx.request_id is None:
             return answer
         result = answer["_meta"].pop(_WHOLE)
         meta = dict(result["_meta"]) if isinstance(result.get("_meta"), dict) else {}
@@ -93,7 +93,7 @@ class GatewayServer(Server[None]):
         result.pop("_meta", None)
         if meta := meta | answer["_meta"]:
             result["_meta"] = meta
-        if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return {"resultType": "complete"} | result
         return _for_older_client(result)
 

@@ -1,9 +1,11 @@
 """The three tools that stand in for a whole catalog over MCP, and how their calls are read and answered."""
 
+import difflib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from toolbudget.conversation.finder import NOTHING_FOUND, finder_tool
+from toolbudget.catalog import Catalog
+from toolbudget.conversation.finder import FIND_TOOLS, NOTHING_FOUND, finder_tool
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.arguments import parse_arguments
 from toolbudget.formats.mcp import MCP
@@ -13,6 +15,7 @@ from toolbudget.selection.shelf import Shelf
 from toolbudget.tool import Json, Tool
 
 CALL_READ_TOOL, CALL_TOOL = "call_read_tool", "call_tool"
+FIXED_NAMES = (FIND_TOOLS, CALL_READ_TOOL, CALL_TOOL)
 _FOUND_CHARS = 40_000  # about 10,000 tokens; clients cut results off at a little over twice that
 _CALL_SCHEMA = {
     "type": "object",
@@ -95,6 +98,12 @@ def check_call(shelf: Shelf, caller: str, tool: Tool, arguments: Json | None) ->
     except ToolCallError as error:
         schema = _compact(trim_tool(tool, "lossless").schema)
         raise ToolCallError(f"{error}. It was not called. Its inputSchema: {schema:.{_FOUND_CHARS}}") from None
+
+
+def unknown_tool(name: str, catalog: Catalog) -> str:
+    close = difflib.get_close_matches(name[:100], list(catalog.by_id)[:5_000], n=1, cutoff=0.8)
+    hint = f"did you mean {close[0]}? If not, use {FIND_TOOLS}" if close else f"use {FIND_TOOLS}"
+    return f"no tool is named {name!r:.100}; {hint}"
 
 
 def _compact(value: object) -> str:

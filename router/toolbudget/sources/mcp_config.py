@@ -61,7 +61,7 @@ def read_servers(path: str | Path) -> list[ServerEntry]:
         for name, entry in (listed or {}).items():
             if _dig(entry, ("disabled",)) is not True and _dig(entry, ("enabled",)) is not False:
                 try:
-                    servers[name] = _EntryReader(Path(path), parent.get("inputs")).read(name, entry)
+                    servers[name] = _EntryReader(Path(path), _dig(parent, ("inputs",))).read(name, entry)
                 except LoadError as error:
                     servers[name] = ServerEntry(name, problem=f"{origin.child(name)}: {error}")
     if not servers:

@@ -1,0 +1,86 @@
+"""A search transform that gives a FastMCP server the gateway's three tools."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from fastmcp.exceptions import ToolError
+from fastmcp.server.dependencies import get_context
+from fastmcp.server.transforms import GetToolNext
+from fastmcp.server.transforms.catalog import CatalogTransform
+from fastmcp.tools import Tool as ServerTool
+from fastmcp.tools import ToolResult
+from fastmcp.utilities.versions import VersionSpec
+from pydantic import PrivateAttr
+
+from toolbudget.adapters.picker import Picker, SearchOptions
+from toolbudget.conversation.finder import FIND_TOOLS, servers_of
+from toolbudget.errors import InputError, ToolCallError
+from toolbudget.gateway.surface import FIXED_NAMES, check_call, describe_found, fixed_tools, read_call, unknown_tool
+from toolbudget.tool import Json, Tool
+
+
+class ToolBudgetSearch(CatalogTransform):
+    """Lists `find_tools`, `call_read_tool`, `call_tool` and the pinned tools in place of all the server's own."""
+
+    def __init__(self, **options: Unpack[SearchOptions]) -> None:
+        super().__init__()
+        if unknown := options.keys() - SearchOptions.__optional_keys__:
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        self._picker = Picker(**options)
+
+    async def transform_tools(self, tools: Sequence[ServerTool]) -> Sequence[ServerTool]:
+        try:
+            context = get_context()
+        except RuntimeError:  # no client is asking: the server is collecting its background tasks
+            return tools
+        if taken := next((tool.name for tool in tools if tool.name in FIXED_NAMES), None):
+            raise InputError(f"the server has a tool named {taken}, as the search does; rename it or add a namespace")
+        # `tools` still holds those that this caller may not see, whose names must stay out of the description.
+        topics = servers_of([Tool(tool.name) for tool in await self.get_tool_catalog(context)])
+        return [*self._fixed(topics), *(tool for tool in tools if tool.name in self._picker.settings.pinned)]
+
+    async def get_tool(
+        self, name: str, call_next: GetToolNext, *, version: VersionSpec | None = None
+    ) -> ServerTool | None:
+        if name in FIXED_NAMES:
+            return next(tool for tool in self._fixed([]) if tool.name == name)
+        return await call_next(name, version=version)
+
+    async def answer(self, name: str, arguments: Json) -> ToolResult:
+        """A call of one of the three. It sees only this caller's tools, and goes through the server's middleware."""
+        context = get_context()
+        visible = (tool for tool in await self.get_tool_catalog(context) if tool.name not in FIXED_NAMES)
+        stock = self._picker.stock(map(_read_tool, visible))
+        catalog = stock.shelf.catalog
+        try:
+            if name == FIND_TOOLS:
+                found = await asyncio.to_thread(stock.find, arguments)
+                return ToolResult(describe_found([catalog.by_id[id] for id in found]))
+            wanted, arguments = read_call(name, arguments)
+            if wanted not in catalog.by_id:
+                raise ToolCallError(unknown_tool(wanted, catalog))
+            arguments = check_call(stock.shelf, name, catalog.by_id[wanted], arguments)
+        except InputError as error:
+            raise ToolError(str(error)) from None
+        return await context.fastmcp.call_tool(wanted, arguments)
+
+    def _fixed(self, topics: list[str]) -> list[ServerTool]:
+        tools: list[ServerTool] = []
+        for entry in fixed_tools(topics):
+            tool = _FixedTool(parameters=entry.pop("inputSchema"), **entry)
+            tool._search = self
+            tools.append(tool)
+        return tools
+
+
+class _FixedTool(ServerTool):
+    _search: ToolBudgetSearch = PrivateAttr()
+
+    async def run(self, arguments: dict[str, Any]) -> ToolResult:
+        return await self._search.answer(self.name, arguments)
+
+
+def _read_tool(tool: ServerTool) -> Tool:
+    annotations = tool.annotations.model_dump(by_alias=True, exclude_none=True) if tool.annotations else {}
+    return Tool(tool.name, tool.description or "", tool.parameters, extras={"annotations": annotations})

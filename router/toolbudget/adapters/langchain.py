@@ -1,0 +1,100 @@
+"""Middleware for LangChain's `create_agent`, which runs on LangGraph."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_function
+
+from toolbudget.adapters.picker import AdapterOptions, Picker, carried, returned, said
+from toolbudget.conversation.policy import Plan
+from toolbudget.formats.messages import forced_names
+from toolbudget.tool import Json, Tool
+
+_ANSWERS = "toolbudget_found"
+
+
+class ToolBudgetMiddleware(AgentMiddleware[Any, Any]):
+    """Shows the model only the tools that a turn needs, and `find_tools` for the rest.
+
+    Put it after any middleware that takes tools away, and before any that marks them for caching.
+    """
+
+    def __init__(self, **options: Unpack[AdapterOptions]) -> None:
+        self._picker = Picker(**options)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        plan, request = self._route(request)
+        return _answer_searches(plan, handler(request))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        plan, request = await asyncio.to_thread(self._route, request)
+        return await asyncio.to_thread(_answer_searches, plan, await handler(request))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        return _search_result(request) or handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        return _search_result(request) or await handler(request)
+
+    def _route(self, request: ModelRequest[Any]) -> tuple[Plan, ModelRequest[Any]]:
+        own: dict[str, BaseTool] = {}
+        others: list[Any] = []  # the provider's own tools, and those left to its search
+        for tool in request.tools:
+            if isinstance(tool, BaseTool) and not (tool.extras or {}).get("defer_loading"):
+                own[tool.name] = tool
+            else:
+                others.append(tool)
+        names = (getattr(request.model, key, None) for key in ("model_name", "model", "model_id"))
+        plan = self._picker.plan(
+            map(_read_tool, own.values()),
+            [_read_message(message) for message in request.messages],
+            next((name for name in names if isinstance(name, str)), None),
+            forced_names(request.tool_choice),
+        )
+        if plan.whole:
+            return plan, request
+        return plan, request.override(tools=[*others, *carried(plan, own, _make_finder)])
+
+
+def _answer_searches(plan: Plan, response: ModelResponse[Any]) -> ModelResponse[Any]:
+    """Only here are this request's tools known, so the answer is made now and saved with the call."""
+    for message in response.result:
+        if isinstance(message, AIMessage) and plan.finder:
+            searches = [call for call in message.tool_calls if call["name"] == plan.finder.name]
+            if searches:
+                message.response_metadata[_ANSWERS] = {call["id"]: plan.answer(call["args"]) for call in searches}
+    return response
+
+
+def _search_result(request: ToolCallRequest) -> ToolMessage | None:
+    call = request.tool_call
+    for message in reversed(request.state["messages"] if request.tool is None else ()):
+        if answer := message.response_metadata.get(_ANSWERS, {}).get(call["id"]):
+            return ToolMessage(answer, tool_call_id=call["id"], name=call["name"])
+        if isinstance(message, AIMessage):
+            break
+    return None
+
+
+def _make_finder(finder: Tool) -> BaseTool:
+    return StructuredTool(name=finder.name, description=finder.description, args_schema=finder.schema)
+
+
+def _read_tool(tool: BaseTool) -> Tool:
+    return Tool(tool.name, tool.description, convert_to_openai_function(tool).get("parameters", {}))
+
+
+def _read_message(message: BaseMessage) -> Json:
+    if isinstance(message, ToolMessage):
+        return returned(message.tool_call_id, message.text)
+    if isinstance(message, AIMessage):
+        return said("assistant", message.text, ((one["id"], one["name"], one["args"]) for one in message.tool_calls))
+    return said("user" if isinstance(message, HumanMessage) else getattr(message, "role", "system"), message.text)

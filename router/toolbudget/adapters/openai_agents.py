@@ -1,0 +1,147 @@
+"""Routing for the OpenAI Agents SDK."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, TypeGuard, Unpack
+
+from agents import Agent, FunctionTool, Model, ModelProvider, ModelResponse, ModelSettings, RunConfig
+from agents.tool_context import ToolContext
+
+from toolbudget.adapters.picker import AdapterOptions, Picker, carried
+from toolbudget.conversation.policy import Plan
+from toolbudget.conversation.steps import read_steps
+from toolbudget.formats.messages import forced_names
+from toolbudget.tool import Tool
+
+
+def route_tools(
+    *agents: Agent[Any], run_config: RunConfig | None = None, **options: Unpack[AdapterOptions]
+) -> RunConfig:
+    """Give each agent `find_tools`, and return the `run_config` under which they see only the tools a turn needs.
+
+    The SDK shows a request's history and its tools together only to the model, and a run's config makes the models.
+    """
+    picker = Picker(**options)
+    config = copy(run_config) if run_config else RunConfig()
+    config.model_provider = _RoutedProvider(config.model_provider)
+    for agent in agents:
+        tools = [tool for tool in agent.tools if not _search_of(tool)]
+        finder = picker.stock(map(_read_tool, filter(_is_routed, tools))).finder
+        search = FunctionTool(finder.name, finder.description, finder.schema, _Search(picker), strict_json_schema=False)
+        agent.tools = [*tools, search]
+    holders: list[RunConfig | Agent[Any]] = [config, *agents]
+    for holder in holders:
+        if isinstance(holder.model, Model) and not isinstance(holder.model, _RoutedModel):
+            holder.model = _RoutedModel(holder.model)
+    return config
+
+
+class _Search:
+    """What `find_tools` runs. It also marks an agent as routed, and brings that agent's options to the model."""
+
+    def __init__(self, picker: Picker) -> None:
+        self.picker = picker
+
+    async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
+        assert isinstance(context.agent, Agent)
+        tools = filter(_is_routed, await context.agent.get_all_tools(context))  # those enabled for this run
+        model = (context.run_config and context.run_config.model) or context.agent.model
+        return await asyncio.to_thread(self.picker.answer, map(_read_tool, tools), arguments, _name_of(model))
+
+
+class _RoutedProvider(ModelProvider):
+    def __init__(self, provider: ModelProvider) -> None:
+        self._provider: ModelProvider = provider._provider if isinstance(provider, _RoutedProvider) else provider
+
+    def get_model(self, model_name: str | None) -> Model:
+        return _RoutedModel(self._provider.get_model(model_name), model_name)
+
+    async def aclose(self) -> None:
+        await self._provider.aclose()
+
+
+class _RoutedModel(Model):
+    def __init__(self, model: Model, name: str | None = None) -> None:
+        self._model, self._name = model, _name_of(model) or name
+        for hook, default in vars(Model).items():
+            if callable(default) and not hook.startswith("__") and hook not in vars(_RoutedModel):
+                setattr(self, hook, getattr(model, hook))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_model"), name)
+
+    async def get_response(
+        self, system_instructions: Any, input: Any, model_settings: Any, tools: Any, *rest: Any, **named: Any
+    ) -> ModelResponse:
+        plan, tools = await asyncio.to_thread(self._route, input, model_settings, tools, named)
+        response = await self._model.get_response(system_instructions, input, model_settings, tools, *rest, **named)
+        _remember(plan, named.get("conversation_id") or response.response_id, input, response.output)
+        return response
+
+    async def stream_response(
+        self, system_instructions: Any, input: Any, model_settings: Any, tools: Any, *rest: Any, **named: Any
+    ) -> AsyncIterator[Any]:
+        plan, tools = await asyncio.to_thread(self._route, input, model_settings, tools, named)
+        events = self._model.stream_response(system_instructions, input, model_settings, tools, *rest, **named)
+        try:
+            async for event in events:
+                if event.type == "response.completed":
+                    _remember(plan, named.get("conversation_id") or event.response.id, input, event.response.output)
+                yield event
+        finally:
+            if close := getattr(events, "aclose", None):
+                await close()
+
+    def _route(
+        self, input: Any, settings: ModelSettings, tools: list[Any], named: dict[str, Any]
+    ) -> tuple[Plan | None, list[Any]]:
+        finder: Any = next(filter(_search_of, tools), None)
+        if not (search := _search_of(finder)):
+            return None, tools
+        own = {tool.name: tool for tool in tools if _is_routed(tool)}
+        definitions = [_read_tool(tool) for tool in own.values()]
+        stock = search.picker.stock(definitions)
+        with stock.lock:
+            start = stock.stored.get(named.get("conversation_id") or named.get("previous_response_id") or "")
+        forced = forced_names(settings.tool_choice) if isinstance(settings.tool_choice, str) else ()
+        plan = search.picker.plan(definitions, _items(input), self._name, forced, start)
+        others = [tool for tool in tools if tool is not finder and not _is_routed(tool)]
+        return plan, [*others, *carried(plan, own, lambda planned: replace(finder, description=planned.description))]
+
+
+def _remember(plan: Plan | None, id: str | None, input: Any, output: Sequence[Any]) -> None:
+    """Where OpenAI stores the conversation, the next request shows only what is new."""
+    if plan and id:
+        stock = plan.stock
+        reply = read_steps([*_items(input), *output], stock.finder.name)[-1]
+        kept = plan.carried.continued(reply.tokens)
+        kept.note_calls(stock.ids_of(reply.called))
+        with stock.lock:
+            stock.stored[id] = kept
+
+
+def _items(input: Any) -> list[Any]:
+    return [input] if isinstance(input, str) else [item for item in input if {"role", "type"} & dict(item).keys()]
+
+
+def _search_of(tool: Any) -> _Search | None:
+    invoke = getattr(tool, "on_invoke_tool", None)
+    return invoke if isinstance(invoke, _Search) else None
+
+
+def _is_routed(tool: Any) -> TypeGuard[FunctionTool]:
+    """Not hosted tools, nor those that OpenAI's own search loads or that the model's code calls."""
+    if not isinstance(tool, FunctionTool) or _search_of(tool) or tool.qualified_name != tool.name:
+        return False
+    return not tool.defer_loading and set(tool.allowed_callers or ()) <= {"direct"}
+
+
+def _read_tool(tool: FunctionTool) -> Tool:
+    return Tool(tool.name, tool.description, tool.params_json_schema)
+
+
+def _name_of(model: object) -> str | None:
+    name = model if isinstance(model, str) else getattr(model, "model", None)
+    return name if isinstance(name, str) else None

@@ -1,0 +1,102 @@
+"""A capability for pydantic-ai agents."""
+
+import asyncio
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from pydantic_ai import FunctionToolset, RunContext, ToolDefinition, ToolsetTool, WrapperToolset
+from pydantic_ai import Tool as FunctionTool
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import ModelMessage, ModelResponse, RetryPromptPart, ToolReturnPart, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.toolsets import AbstractToolset
+
+from toolbudget.adapters.picker import AdapterOptions, Picker, carried, returned, said
+from toolbudget.conversation.finder import NOTHING_FOUND
+from toolbudget.conversation.policy import Plan
+from toolbudget.tool import Json, Tool
+
+_IS_FINDER = "toolbudget_finder"
+
+
+class ToolBudget(AbstractCapability[Any]):
+    """Shows the model only the tools that a turn needs, from all toolsets, and `find_tools` for the rest."""
+
+    def __init__(self, **options: Unpack[AdapterOptions]) -> None:
+        self._picker = Picker(**options)
+        self._plan: Plan | None = None
+
+    async def for_run(self, ctx: RunContext[Any]) -> "ToolBudget":
+        return copy(self)  # a search is answered from its own run's plan
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _WithFinder(toolset, self)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        parameters = request_context.model_request_parameters
+        finder = next((tool for tool in parameters.function_tools if _is_finder(tool)), None)
+        if not finder:  # the agent's own filter took it away, and without it a missed tool would be out of reach
+            return request_context
+        own = {tool.name: tool for tool in parameters.function_tools if _is_routed(tool)}
+        choice = (request_context.model_settings or {}).get("tool_choice")
+        self._plan = plan = await asyncio.to_thread(
+            self._picker.plan,
+            map(_read_tool, own.values()),
+            [read for message in request_context.messages for read in _read_message(message)],
+            request_context.model.model_name,
+            choice if isinstance(choice, list) else getattr(choice, "function_tools", ()),
+        )
+        others = [tool for tool in parameters.function_tools if tool.name not in own and tool is not finder]
+        tools = [*others, *carried(plan, own, lambda planned: replace(finder, description=planned.description))]
+        return replace(request_context, model_request_parameters=replace(parameters, function_tools=tools))
+
+    def _answer(self, **arguments: Any) -> str:
+        return self._plan.answer(arguments) if self._plan else NOTHING_FOUND
+
+
+@dataclass
+class _WithFinder(WrapperToolset[Any]):
+    budget: ToolBudget
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        finder = self.budget._picker.stock(_read_tool(tool.tool_def) for tool in tools.values()).finder
+        function = FunctionTool.from_schema(
+            self.budget._answer, finder.name, finder.description, finder.schema, metadata={_IS_FINDER: True}
+        )
+        return tools | await FunctionToolset([function]).get_tools(ctx)
+
+    async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        toolset = tool.toolset if _is_finder(tool.tool_def) else self.wrapped
+        return await toolset.call_tool(name, tool_args, ctx, tool)
+
+
+def _is_finder(tool: ToolDefinition) -> bool:
+    return _IS_FINDER in (tool.metadata or {})
+
+
+def _is_routed(tool: ToolDefinition) -> bool:
+    """Not the framework's own tools, nor those that it loads on demand or swaps for a provider's."""
+    return not (_is_finder(tool) or tool.defer_loading or tool.tool_kind or tool.with_native or tool.unless_native)
+
+
+def _read_tool(tool: ToolDefinition) -> Tool:
+    return Tool(tool.name, tool.description or "", tool.parameters_json_schema)
+
+
+def _read_message(message: ModelMessage) -> Iterator[Json]:
+    if isinstance(message, ModelResponse):
+        calls = ((call.tool_call_id, call.tool_name, call.args) for call in message.tool_calls)
+        yield said("assistant", message.text or "", calls)
+        return
+    for part in message.parts:
+        if isinstance(part, UserPromptPart):
+            items = [part.content] if isinstance(part.content, str) else part.content
+            texts = (getattr(item, "content", item) for item in items)
+            yield said("user", "\n".join(text for text in texts if isinstance(text, str)))
+        elif isinstance(part, ToolReturnPart | RetryPromptPart):
+            yield returned(part.tool_call_id, str(part.content))

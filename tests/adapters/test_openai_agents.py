@@ -1,0 +1,88 @@
+import pytest
+from agents import Agent, FunctionTool, ModelProvider, ModelSettings, RunConfig, Runner, WebSearchTool
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+
+from tests.adapters.script import CALLS, REQUEST, SMALL, check
+from toolbudget.adapters.openai_agents import route_tools
+
+pytestmark = pytest.mark.anyio
+
+
+def model(*calls):
+    outputs = [function_call(*call, call_id=f"call{at}") for at, call in enumerate(calls)]
+    return ScriptedModel(
+        ModelStep([output], response_id=f"response{at}")
+        for at, output in enumerate([*outputs, assistant_message("Done.")])
+    )
+
+
+def shown(scripted):
+    return [[tool.name for tool in call.tools] for call in scripted.calls]
+
+
+def routed(*agents, **config):
+    return route_tools(*agents, run_config=RunConfig(tracing_disabled=True, **config), **SMALL)
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def tools(catalog, ran):
+    def make(one):
+        async def run(*_):
+            ran.append(one.name)
+            return "ok"
+
+        return FunctionTool(one.name, one.description, one.schema, run, strict_json_schema=False)
+
+    return {one.name: make(one) for one in catalog}
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("stored", [{}, {"auto_previous_response_id": True}, {"conversation_id": "c1"}])
+async def test_picks_ahead_and_recovers_from_a_miss(tools, ran, is_streamed, stored):
+    agent = Agent("desk", model=(scripted := model(*CALLS)), tools=[*tools.values()])
+    if is_streamed:
+        async for _ in Runner.run_streamed(agent, REQUEST, run_config=routed(agent), **stored).stream_events():
+            pass
+    else:
+        await Runner.run(agent, REQUEST, run_config=routed(agent), **stored)
+    check(shown(scripted), ran)
+
+
+async def test_a_model_named_by_text_comes_from_the_users_own_provider_and_routing_twice_is_harmless(tools, ran):
+    scripted = model(*CALLS)
+
+    class Provider(ModelProvider):
+        def get_model(self, name):
+            return {"in-house": scripted}[name]
+
+    agent = Agent("desk", model="in-house", tools=[*tools.values()])
+    config = route_tools(agent, run_config=routed(agent, model_provider=Provider()), **SMALL)
+    await Runner.run(agent, REQUEST, run_config=config)
+    check(shown(scripted), ran)
+
+
+async def test_hosted_and_forced_tools_are_sent_and_disabled_ones_never_found(tools):
+    tools["list_directory"].is_enabled = False
+    settings = ModelSettings(tool_choice="cancel_event")
+    agent = Agent("desk", tools=[*tools.values(), WebSearchTool()], model_settings=settings)
+    result = await Runner.run(agent, REQUEST, run_config=routed(agent, model=(scripted := model(CALLS[1]))))
+    assert {"web_search", "cancel_event"} <= set(shown(scripted)[0])
+    assert "Now available" in str(result.to_input_list()) and "list_directory" not in str(result.to_input_list())
+
+
+async def test_handoffs_and_approvals_work_as_before(tools, ran):
+    tools["refund_payment"].needs_approval = True
+    desk = Agent("desk", tools=[*tools.values()])
+    triage = Agent("triage", tools=[tools["read_file"]], handoffs=[desk])
+    config = routed(desk, model=(scripted := model(("transfer_to_desk", {}), *CALLS)))
+    paused = await Runner.run(triage, REQUEST, run_config=config)
+    assert ran == []
+    (state := paused.to_state()).approve(paused.interruptions[0])
+    await Runner.run(triage, state, run_config=config)
+    assert shown(scripted)[0] == ["read_file"]
+    check(shown(scripted)[1:], ran)
