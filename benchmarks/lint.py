@@ -15,6 +15,8 @@ from pathlib import Path
 from toolbudget import load_tools
 from toolbudget.formats.write import dump_tool
 
+COMMANDS = ("lint", "trim", "collapse")
+
 
 def measure(label, *arguments, runs=3):
     results = []
@@ -40,11 +42,12 @@ def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small.json"), Path(scratch, "large.json")
         small.write_text(json.dumps(entries[:: len(entries) // 100 or 1][:100], indent=2))
-        copies = [copy_of(entry, number) for number in range(10_000 // len(entries) + 1) for entry in entries]
-        large.write_text(json.dumps(copies[:10_000], indent=2))
-        for command in ("lint", "trim", "collapse"):
+        for command in COMMANDS:  # before this process grows, since a child starts from its parent's peak memory
             measure(f"{command}, 100 tools", command, small)
             measure(f"{command}, {len(entries):,} tools", command, folder)
+        copies = [copy_of(entry, number) for number in range(10_000 // len(entries) + 1) for entry in entries]
+        large.write_text(json.dumps(copies[:10_000], indent=2))
+        for command in COMMANDS:
             measure(f"{command}, 10,000 tools", command, large, runs=1)
 
 

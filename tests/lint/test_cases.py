@@ -28,6 +28,7 @@ def test_arrays_without_items_are_reported_by_path_and_empty_items_stay():
 def test_bracketed_keys_are_reported_and_only_a_target_renames_them():
     tool = make(obj("by[x]", **{"by[x]": TEXT, "by_x_": TEXT, "page.size": TEXT}))
     assert places([tool], "provider-refuses") == ["schema/properties/by[x]"]
+    assert len(places([make(obj(deep=tool.schema))], "provider-refuses", target="anthropic", severity="warning")) == 1
     assert trim_tool(tool).schema == tool.schema
     prepared = prepare(tool, get_format("anthropic"))
     (new,) = prepared.tool.schema["required"]

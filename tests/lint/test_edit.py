@@ -114,6 +114,11 @@ tools:
     assert trim_text(before).text == after
 
 
+def test_a_docstrings_last_line_of_spaces_goes_with_it():
+    before = "name: a\ndescription: |-\n  Do it.\n  Now.\n      \n\n# next\nparameters: {}\n"
+    assert trim_text(before, level="lossless").text == before.replace("      \n", "")
+
+
 def test_json_keeps_its_spelling():
     before = (
         '{"name":"a",  "parameters": {"title":"A", "properties":{"n":{"maximum":1.50e2,"title":"N"},"\\u00e9":{}}}}\n'

@@ -1,5 +1,6 @@
 """`toolbudget lint`."""
 
+import atexit
 import gc
 import os
 import sys
@@ -67,6 +68,7 @@ def command(
     if not (settings.paths or connect or imports):
         raise InputError("nothing to lint: name a file or folder, or set paths in toolbudget.toml")
     gc.set_threshold(100_000)  # a run keeps most of what it makes, so looking for garbage often is a tenth of its time
+    atexit.register(gc.freeze)  # and again at exit
     documents = list(_documents(settings))
     tools = [tool for one in (_fixed(documents) if fix else documents) for tool in document_tools(one, server)]
     tools += _from_code(connect or [], imports or [], server)

@@ -36,7 +36,7 @@ def import_tools(target: str) -> list[Tool]:
     try:
         with redirect_stdout(sys.stderr):  # stdout is for the report
             module = import_module(module_name)
-            fallback = CodeSource(os.path.relpath(module.__file__) if getattr(module, "__file__", None) else target)
+            fallback = CodeSource(target)
             return [
                 replace(tool, origin=Origin(_source_of(item) or fallback, ()))
                 for item in _items(attrgetter(attribute)(module))

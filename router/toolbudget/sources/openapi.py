@@ -94,7 +94,7 @@ class _Reader:
 
     def expect(self, value: Any, at: Pointer, kind: type) -> Any:
         if not isinstance(value, kind):
-            wanted = {dict: "an object", list: "a list", str: "text"}[kind]
+            wanted = {"dict": "an object", "list": "a list", "str": "text"}[kind.__name__]
             raise LoadError(f"{self._origin.child(*at)}: {at[-1]!r} must be {wanted} in OpenAPI, found {value!r:.40}")
         return value
 

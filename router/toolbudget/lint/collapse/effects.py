@@ -5,7 +5,7 @@ Only a tool that is recognised as a read or as a mild write may merge. Any sign 
 
 import re
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from toolbudget.lint.prose.cues import has_foreign_words
 from toolbudget.lint.trim.noise import name_at
@@ -41,6 +41,7 @@ _MONEY = _SPENDS | stems(
     crypto coin bitcoin btc eth"""
 )
 _ORDERS = stems("order position plan seat ticket book reserve")  # money in a tool's name, but ordinary in prose
+_RIGHTS = stems("admin permission privilege role password secret access policy")  # granting these is no mild write
 _PROGRAMS = stems("sql command cmd script statement shell mutation graphql cypher pipeline")
 _STAGES = stems("pipeline")  # a program in a database read, but a plain noun in a write
 _HARMFUL = _DESTROYS | _MONEY | stems("close paid sold bought")
@@ -59,10 +60,7 @@ _FINAL = re.compile(
 )
 
 
-class Effect(NamedTuple):
-    kind: Literal["read", "write", "dangerous", "unknown"]
-    verb_at: int = -1
-    """The place of the verb among the words of the name."""
+Effect = Literal["read", "write", "dangerous", "unknown"]
 
 
 def effect_of(tool: Tool) -> Effect:
@@ -70,21 +68,21 @@ def effect_of(tool: Tool) -> Effect:
     hints = tool.extras.get("annotations")
     hints = hints if isinstance(hints, dict) else {}
     if hints.get("destructiveHint") is True or _DESTROYS.intersection(words):
-        return Effect("dangerous")
-    if (verb_at := _find_verb(tool, words)) < 0:
-        return Effect("unknown")
+        return "dangerous"
+    if (verb_at := find_verb(tool)) < 0:
+        return "unknown"
     said = _verbs(tool.description, "ing")
     if _DESTROYS & said or _FINAL.search(tool.description.lower()):
-        return Effect("dangerous")
+        return "dangerous"
     if words[verb_at] in _READS:
         is_read = hints.get("readOnlyHint") is not False and _only_reads(tool, words, verb_at)
-        return Effect("read", verb_at) if is_read else Effect("unknown")
+        return "read" if is_read else "unknown"
     said |= _verbs(f"{tool.name} {tool.description}", "ed")
-    if _ORDERS & set(words) or _HARMFUL & {*words, *said} or _has_dangerous_parameter(tool.schema):
-        return Effect("dangerous")
+    if (_ORDERS | _RIGHTS) & set(words) or _HARMFUL & {*words, *said} or _has_dangerous_parameter(tool.schema):
+        return "dangerous"
     # What a write does must be readable, since its name alone may hide it.
     is_clear = tool.description.strip() and not has_foreign_words(tool.description) and not hints.get("readOnlyHint")
-    return Effect("write", verb_at) if is_clear else Effect("unknown")
+    return "write" if is_clear else "unknown"
 
 
 def _verbs(text: str, ending: str) -> frozenset[str]:
@@ -93,8 +91,12 @@ def _verbs(text: str, ending: str) -> frozenset[str]:
     return found.union([word[: -len(ending) - cut] for word in found if word.endswith(ending) for cut in (0, 1)])
 
 
-def _find_verb(tool: Tool, words: list[str]) -> int:
-    """A verb after a prefix needs the description to agree, since in `shred_list` it is a noun."""
+def find_verb(tool: Tool) -> int:
+    """The place of a read or a mild write among the words of the name, or -1.
+
+    After a prefix the description must agree, since in `shred_list` the word is a noun.
+    """
+    words = [stem(word) for word in split_words(tool.name)]
     server = [stem(word) for word in split_words(tool.server or "")]
     start = len(server) if words[: len(server)] == server and len(words) > len(server) else 0
     at = next((at for at in range(start, len(words)) if words[at] in _READS or words[at] in _WRITES), -1)

@@ -1,10 +1,11 @@
 """Find siblings: tools of one server that do the same kind of thing with mostly the same parameters."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from toolbudget.lint.collapse.effects import effect_of
+from toolbudget.lint.collapse.effects import effect_of, find_verb
 from toolbudget.lint.words import split_words, stem, stems
 from toolbudget.tool import Tool
 from toolbudget.walk import properties
@@ -17,10 +18,13 @@ _OPEN_FAMILIES = 20  # how many a tool is tried against, which keeps the search 
 class _Candidate:
     tool: Tool
     kind: Hashable
-    """All that siblings must share: server, shape, tags, effect, and the name up to its verb."""
+    """All that siblings must share: server, shape, tags, and the name up to its verb."""
     nouns: tuple[str, ...]
     parameters: frozenset[str]
-    words: frozenset[str]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return stems(self.tool.description[:500])
 
 
 def find_families(tools: Iterable[Tool]) -> Iterator[list[Tool]]:
@@ -37,14 +41,20 @@ def find_families(tools: Iterable[Tool]) -> Iterator[list[Tool]]:
 
 
 def _candidates(tools: Iterable[Tool]) -> Iterator[_Candidate]:
+    kinds: dict[Hashable, list[_Candidate]] = defaultdict(list)
     for tool in tools:
-        kind, at = effect_of(tool)
-        if kind in ("read", "write"):
+        if (at := find_verb(tool)) >= 0:
             words = [stem(word) for word in split_words(tool.name)]
             nouns = tuple(word for word in words[at + 1 :] if word not in ("a", "an", "the"))
-            shared = (tool.server, tool.format, frozenset(tool.tags), kind, tuple(words[: at + 1]))
-            parameters = frozenset(properties(tool.schema))
-            yield _Candidate(tool, shared, nouns, parameters, frozenset(stems(tool.description[:500])))
+            kind = (tool.server, tool.format, frozenset(tool.tags), tuple(words[: at + 1]))
+            kinds[kind].append(_Candidate(tool, kind, nouns, frozenset(properties(tool.schema))))
+    # Judging a tool is the slow part, and one that shares too few parameters with any other needs no judging.
+    for alike in kinds.values():
+        uses = Counter(name for one in alike for name in one.parameters)
+        for one in alike if alike[1:] else ():
+            may_fit = 2 * sum(uses[name] > 1 for name in one.parameters) >= len(one.parameters)
+            if may_fit and effect_of(one.tool) in ("read", "write"):
+                yield one
 
 
 def _cluster(

@@ -7,7 +7,7 @@ from itertools import chain, count, takewhile
 from typing import Any
 
 from toolbudget.formats.base import is_strict
-from toolbudget.lint.collapse.effects import effect_of
+from toolbudget.lint.collapse.effects import find_verb
 from toolbudget.lint.prose.echo import Subject
 from toolbudget.lint.prose.outline import Sentence, outline, rejoin
 from toolbudget.lint.prose.select import with_context
@@ -60,7 +60,7 @@ def name_family(tools: Sequence[Tool], taken: Container[str]) -> tuple[str, Mode
     shortest, last = pieces[0], pieces[-1][-1]
     joint = last[0] if last[0] in "_-" else "" if last[0].isupper() else "_"
     base = _joined(shortest[:head] + shortest[len(shortest) - tail :])
-    is_bare_verb = head + tail <= effect_of(tools[0]).verb_at + 1
+    is_bare_verb = head + tail <= find_verb(tools[0]) + 1
     listed = base + joint + (f"{joint}or{joint}" if joint else "Or").join(sorted(modes))
     spares = (f"{base[:_MAX_BASE]}{f'{joint}any' if joint else 'Any'}{at if at > 1 else ''}" for at in count(1))
     wishes = [base] if not is_bare_verb else [listed] if len(modes) <= 3 and base not in modes.values() else []

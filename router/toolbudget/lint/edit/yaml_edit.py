@@ -113,7 +113,9 @@ class _Editor:
             return self._text.index(":", head.end_mark.index) + 1 if head is not value else int(value.start_mark.index)
         if isinstance(value, ScalarNode) or _is_flow(value):
             start = int(value.start_mark.index)
-            return start + len(self._text[start : value.end_mark.index].rstrip())
+            # A last line of spaces is part of a block scalar; empty lines after it are not.
+            spare = "\r\n" if getattr(value, "style", None) in ("|", ">") else None
+            return start + len(self._text[start : value.end_mark.index].rstrip(spare))
         last = value.value[-1]
         return self._end(*last) if isinstance(value, MappingNode) else self._end(last, last)
 

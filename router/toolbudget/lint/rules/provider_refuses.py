@@ -45,7 +45,12 @@ def check(catalog: Catalog) -> Iterator[Problem]:
             raise LimitError(f"{tool.id}: {error}") from None
         for repair in repairs:
             if repair.kind not in _OWN_RULE and (target or repair.kind not in ("root-type", "root-properties")):
-                yield Problem(entry, (*SCHEMA, *repair.pointer), _explain(repair, own_shape), severity=severity)
+                message = _explain(repair, own_shape)
+                # Refusals of names are only on record for the top level. Deeper ones are repaired as a precaution.
+                if repair.kind == "parameter-name" and len(repair.pointer) > 2:
+                    yield Problem(entry, (*SCHEMA, *repair.pointer), message.replace("refuses", "may refuse", 1))
+                else:
+                    yield Problem(entry, (*SCHEMA, *repair.pointer), message, severity=severity)
         if target == tool.format == "gemini":
             yield from _outside_dialect(entry)
     if target and shape.max_tools and len(catalog.entries) > shape.max_tools:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from toolbudget.lint.rule import Catalog, Entry, Problem, Rule
 from toolbudget.lint.words import split_words, stem, stems
 
+_COMPARED = 1000  # characters; an embedding model reads no further
 _EMPTY = set(split_words("a an the this tool of for and specific given specified please you your that it is its"))
 _FETCHES = stems("get fetch retrieve return read obtain show")
 _LOOKS = stems("search find query lookup")
@@ -10,7 +11,7 @@ _LOOKS = stems("search find query lookup")
 
 def _meaning(text: str) -> tuple[str, ...]:
     """In order and with plurals, since "from A to B" and "list the issues" each differ from their twin."""
-    words = (word for word in split_words(text) if word not in _EMPTY)
+    words = (word for word in split_words(text[:_COMPARED]) if word not in _EMPTY)
     return tuple("get" if stem(word) in _FETCHES else "search" if stem(word) in _LOOKS else word for word in words)
 
 

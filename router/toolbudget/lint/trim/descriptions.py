@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolbudget.lint.prose.cues import states_rule
 from toolbudget.lint.prose.echo import Subject
-from toolbudget.lint.prose.outline import first_sentence, tidy
+from toolbudget.lint.prose.outline import first_sentence, is_one_sentence, tidy
 from toolbudget.lint.prose.select import Allowance, Plan, shorten
 from toolbudget.lint.trim.noise import name_at
 from toolbudget.lint.trim.removal import DESCRIPTION, SCHEMA, Removal
@@ -15,6 +15,7 @@ from toolbudget.walk import properties, walk
 
 _MAX_CONTEXT = 30
 _ILLUSTRATIONS = frozenset({"examples", "example", "$comment"})
+_TEXTS = _ILLUSTRATIONS | {"description"}
 
 
 def tidy_descriptions(description: str, schema: Json, removals: list[Removal]) -> str:
@@ -48,9 +49,12 @@ def shorten_descriptions(name: str, description: str, schema: Json, allowed: All
 
 
 def _subjects(tool_name: str, description: str, schema: Json) -> Iterator[tuple[Pointer, Subject]]:
+    is_listed = not is_one_sentence(description)  # may the tool's own description speak of its parameters?
     purpose = stems(first_sentence(description)[:300])
     beside: dict[Pointer, tuple[frozenset[str], set[str]]] = {}
     for pointer, node in walk(schema):
+        if not (is_listed or "properties" in node or not _TEXTS.isdisjoint(node)):
+            continue
         name = name_at(pointer)
         if names := properties(node):
             required = node["required"] if isinstance(node.get("required"), list) else ()

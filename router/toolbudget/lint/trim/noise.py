@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import unquote
 
 from toolbudget.lint.trim.removal import Removal
-from toolbudget.lint.words import split_words
 from toolbudget.tool import Json, Pointer
 from toolbudget.walk import DEFINITIONS, SCHEMA_MAPS, properties, walk
 
@@ -28,6 +27,7 @@ _NO_EFFECT: dict[str, tuple[Any, ...]] = {
     "additionalProperties": ({}, True),
     "default": (None,),
 }
+_SEPARATORS = re.compile(r"[\s_.$-]")
 _CLASS_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.\[\]-]*")
 
 
@@ -106,10 +106,14 @@ def name_at(pointer: Pointer) -> str:
     return name
 
 
+def _letters(name: str) -> str:
+    return _SEPARATORS.sub("", name).lower()
+
+
 def _is_generated_title(title: Any, pointer: Pointer, node: Json, tool_name: str) -> bool:
     if not isinstance(title, str):
         return False
-    if "".join(split_words(title)) == "".join(split_words(name_at(pointer) or tool_name)) and title.isascii():
+    if title.isascii() and _letters(title) == _letters(name_at(pointer) or tool_name):
         return True
     # The name of the class behind a model. Elsewhere, as on a branch of a union, a title is a label.
     is_model = not pointer or (len(pointer) == 2 and pointer[0] in DEFINITIONS and "properties" in node)
