@@ -68,6 +68,14 @@ def test_each_level_keeps_its_share_of_other_text():
     assert describe(text, "minimal") == "Manage the records of a workspace."
 
 
+def test_an_example_stays_or_goes_whole_unless_it_explains_a_value():
+    example = "Example:\n  name: Night shift\n  start: {hour: 22}\n\n  members: [ann]"
+    assert describe(f"Add the shift.\n\n{example}") == f"Add the shift.\n\n{example}"
+    assert describe(f"Add the shift.\n\n{example}", "minimal") == "Add the shift."
+    glossed = "Read the log.\nExamples:\n- offset: -5 → the tail"
+    assert describe(f"{glossed}\n- Show me the log", "minimal", obj(offset={})) == glossed
+
+
 def test_the_report_lists_what_went():
     removals = trim_with_report(make(description=f"{OPENING} {FILLER}")).removals
     assert [(one.kind, one.pointer, one.text) for one in removals] == [("sentence", ("description",), FILLER)]

@@ -27,7 +27,7 @@ _POINTS_AWAY = re.compile(
 )
 _FORM = re.compile(
     r"[(:;/%]|\b(?:in(?! the | an? | which )|as|per|or|json|ya?ml|xml|html|csv|markdown|numeric|e\.g|like"
-    r"|from (?:the )?\w+(?-i:[_A-Z])\w+)\b",
+    r"|names|node|sha|slug|login|date|time|each|graphql|javascript|python|sql|from (?:the )?\w+(?-i:[_A-Z])\w+)\b",
     re.I,
 )
 _ENGLISH = re.compile(r"\b(?:the|and|with|this|that|for|from|of|to|you|are|be|or|by|it|its|returns?|examples?)\b")

@@ -49,6 +49,8 @@ _LEANS_BACK = re.compile(
     re.I,
 )
 _SYNTAX = re.compile(r"syntax|expression|filter|quer|format|pattern|value", re.I)
+_GLOSS = re.compile(r" [-–—→] | ?[-=]> |^[\"'`][^\"'`]*[\"'`]: ")
+_VALUE_LIST = re.compile(r"[\"'`] \((?:for )?\w[^()]{0,80}\),")
 _LISTS = ("prose", "parameters")
 _WARNING = re.compile(r"\W*(?:warning|important|caution|note|deprecated|beta|experimental)\b", re.I)
 # A parameter's name where it cannot be an ordinary word: quoted, in snake or camel case, or called a parameter.
@@ -120,9 +122,8 @@ def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[S
             verdict = "keep" if is_kept else "heading"
             leads += [words] if is_kept and _is_full_sentence(sentence) else []
         elif section == "examples" or (section != "rules" and (block.is_code or _EXAMPLE.match(words))):
-            examples += sentence is block.sentences[0] or section != "examples"
-            explains = bool(entry and entry["key"][0] in "'\"`" and _teaches_syntax(block, plan))
-            is_kept = examples <= plan.allowed.examples or explains or _example_has_rule(words)
+            examples += section != "examples" or _starts_example(sentence)
+            is_kept = examples <= plan.allowed.examples or _explains_value(sentence, plan) or _example_has_rule(words)
             verdict = "keep" if is_kept else "example"
         elif section == "rules":
             verdict = "keep"
@@ -189,9 +190,27 @@ def _is_value(entry: re.Match[str], block: Block) -> bool:
     return block.is_item or block.parent is not None or not entry["key"].istitle()
 
 
-def _teaches_syntax(block: Block, plan: Plan) -> bool:
-    """Whether a list of examples, each with its meaning, is how the values of a parameter are explained."""
-    return bool(plan.subject or (block.parent and _SYNTAX.search(block.parent.introduction.text)))
+def _starts_example(sentence: Sentence) -> bool:
+    """All that stands under "Example:" is one example, and so is a run of `key: value` lines under "Examples:"."""
+    block, parent = sentence.block, sentence.block.parent
+    if sentence is not block.sentences[0] or not parent:
+        return False
+    heading = parent.introduction.text.lower()
+    if block is parent.children[0]:
+        return "example" in heading or "e.g" in heading or "sample" in heading
+    return "examples" in heading and (block.is_item or block.after_gap or not _ENTRY.match(sentence.text))
+
+
+def _explains_value(sentence: Sentence, plan: Plan) -> bool:
+    """Whether an example is how the meaning of a value is given, as in `offset: -5 → the last five lines`."""
+    words, parent = sentence.text, sentence.block.parent
+    if plan.subject and _VALUE_LIST.search(words):
+        return True
+    if not _GLOSS.search(words) or sentence.block.is_code:
+        return False
+    if words[0] in "'\"`":
+        return bool(plan.subject or (parent and _SYNTAX.search(parent.introduction.text)))
+    return re.split(r"[:=]", words, maxsplit=1)[0] in plan.parameters
 
 
 def _example_has_rule(words: str) -> bool:
