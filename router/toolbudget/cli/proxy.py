@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 import uvicorn
 
 from toolbudget.cli.common import EncoderName, Window, show_notices
-from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, listen
+from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, SWITCH_SECONDS, listen
 from toolbudget.proxy.app import Proxy
 from toolbudget.ranking.encoders import get_encoder
 
@@ -43,5 +44,6 @@ def command(
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     with listen(host, port) as listener:
+        sys.setswitchinterval(SWITCH_SECONDS)
         signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining
         uvicorn.Server(config).run([listener])

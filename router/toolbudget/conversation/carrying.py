@@ -11,7 +11,6 @@ from toolbudget.formats.providers import get_format
 from toolbudget.selection.offer import UNTRIMMED
 from toolbudget.selection.result import Picked
 
-_CANDIDATES = 10
 _IDLE_TURNS = 3
 _REFILL = 0.6  # evicting loses the cache, so it makes room for more than one turn
 
@@ -131,7 +130,7 @@ class Carrier:
         carried.wanted |= dict.fromkeys(needed, carried.turn)
         levels = dict.fromkeys(must, stock.level) | {one.id: one.trim for one in picks if one.id not in carried}
         is_broken = bool(levels) and not terms.appends_ahead
-        if is_broken and not terms.appends_found and self._whole_pays(self._size):
+        if is_broken and not (terms.appends_found or self._frame.start) and self._whole_pays(self._size):
             carried.whole = True
             return
         if not terms.appends_ahead:
@@ -143,18 +142,20 @@ class Carrier:
     def _worth_having(self, step: Step, is_changing: bool) -> list[Picked]:
         """The picks to carry: each new one must be likely enough to repay its tokens, and all of them a lost cache."""
         terms, carried = self.terms, self.carried
-        picks = [one for one in self.stock.picks(step, terms, _CANDIDATES) if one.reason in ("ranked", "named")]
+        picks = [one for one in self.stock.picks(step, terms) if one.reason in ("ranked", "named")]
         miss = terms.miss(self._size, self._usual)
         gains = {
             one.id: (1 if one.reason == "named" else one.score) * miss - terms.load(one.tokens)
             for one in picks
             if one.id not in carried
         }
-        new = {id for id, gain in gains.items() if gain > 0 or id == picks[0].id}
+        # An appended tool is paid for until the conversation ends, so only the best one goes in unquestioned.
+        first = {one.id for one in picks[: 1 if terms.appends_ahead else self.stock.min_tools]}
+        new = {id for id, gain in gains.items() if gain > 0 or id in first}
         is_free = terms.appends_ahead or is_changing or carried.turn == 1
-        if not is_free and sum(gains[id] for id in new) < _PATIENCE * terms.rewrite(self._size):
+        if not is_free and not terms.pays_to_change(sum(gains[id] for id in new), self._size):
             new = {one.id for one in picks if one.reason == "named"}
-        return [one for at, one in enumerate(picks) if one.id in new or (one.id in carried and at < _IDLE_TURNS)]
+        return [one for one in picks if one.id in new or (one.id in carried and one.id in first)]
 
     def _evict(self, step: Step, needed: Collection[str], picks: list[str], is_broken: bool) -> None:
         carried, terms = self.carried, self.terms
@@ -198,6 +199,3 @@ class Carrier:
 
     def _tokens(self, id: str) -> int:
         return self.stock.tokens(id, self.terms.counter, self.carried.listed.get(id))
-
-
-_PATIENCE = 0.5

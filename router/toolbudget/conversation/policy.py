@@ -52,7 +52,7 @@ class Plan:
     @property
     def note(self) -> str:
         count = len(self.stock.ids)
-        if self.whole and self.cost.status == "over":
+        if self.whole and self.terms.binds_thinking and not self.terms.appends_ahead:
             return f"all {count} tools are sent, because this model refuses a list that changes"
         if self.whole:
             return f"all {count} tools are sent: they fit the share, and cost less cached than routed"

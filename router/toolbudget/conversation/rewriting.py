@@ -1,7 +1,7 @@
 """Turn a request into the one to send."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from toolbudget.conversation import anthropic, responses
@@ -32,7 +32,8 @@ class Rewriting:
         """The function tools of `request` only mark the place of ours, and carry the cache mark."""
         stock, format, others = self.stock, request.format.name, request.other_tools
         terms = self._terms(request, model)
-        messages = [_with_plain_blocks(message) for message in request.messages]
+        given = list(map(request.as_message, request.messages))
+        messages = list(map(_with_plain_blocks, given))
         declared = {str(entry.get("name")) for entry in others} | {tool.name for tool, _ in self.fixed}
         if format == "anthropic" and terms.binds_thinking and anthropic.is_outdated(messages, stock, declared):
             messages = [without_thinking(message) for message in messages if not anthropic.is_ours(message)]
@@ -60,10 +61,9 @@ class Rewriting:
         if format == "anthropic":
             messages = anthropic.write_messages(plan, messages, steps, declared)
         elif format == "openai-responses":
-            items = list(map(request.as_message, messages))
-            messages = responses.write_items(plan, items, has_search=has_own_search or terms.appends_found)
+            messages = responses.write_items(plan, messages, has_search=has_own_search or terms.appends_found)
             messages = responses.without_reasoning(messages) if forget_thinking else messages
-        if messages != request.messages and not (plan.whole and request.messages[:1] == [request.get("input")]):
+        if messages != given:
             request = request.with_messages(messages)
         request = request.with_tools(request.format.wrap(self._entries(request, plan, searches_natively)))
         return Turn(request, plan, steps[-1].tokens, searches_natively=searches_natively)
@@ -96,7 +96,7 @@ class Rewriting:
             return None
         with self.stock.lock:
             known = self.stock.stored.get(str(request.get("previous_response_id")))
-        return known or replace(Carried(), listed=dict.fromkeys(self.stock.pinned, self.stock.level))
+        return known or Carried(dict.fromkeys(self.stock.pinned, self.stock.level))
 
 
 def _marked(request: Request) -> Caching:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -47,6 +48,7 @@ class Stock:
     ) -> None:
         self._router, self._within = router, within
         self.shelf, self.scope, self.level = shelf, scope, settings.trim
+        self.min_tools, self._max_tools = max(1, settings.min_tools), settings.max_tools
         self.ids = [tool.id for tool in scope.tools]
         self.pinned = [scope.require(name, "pin").id for name in settings.pinned]
         name = FIND_TOOLS
@@ -98,7 +100,7 @@ class Stock:
     def finder_tokens(self, counter: Counter) -> int:
         return self.once(("finder", counter.family), lambda: counter.tool(self.finder))
 
-    def picks(self, step: Step, terms: Terms, count: int) -> list[Picked]:
+    def picks(self, step: Step, terms: Terms) -> list[Picked]:
         def route() -> list[Picked]:
             half = MAX_QUERY_CHARS // 2
             picked = self._router().route(
@@ -109,13 +111,13 @@ class Stock:
                 window=terms.model.window,
                 max_share=terms.band.high,
                 max_tokens=terms.ceiling,
-                min_tools=count,
-                max_tools=count,
+                min_tools=self._max_tools,
+                max_tools=self._max_tools,
             )
             return [one for one in picked.selected if one.id in self.scope]
 
         # Keyed by the recent talk alone, so that picks are still known once an app cuts the start of its history.
-        facts = [step.query, step.context, terms.model.name, terms.ceiling, count]
+        facts = [step.query, step.context, terms.model.name, terms.ceiling]
         return self.once(hashlib.blake2b(json.dumps(facts).encode(), digest_size=16).digest(), route)
 
     def find(self, arguments: Json | str | None) -> list[str]:
@@ -146,7 +148,11 @@ class OwnStock(Stock):
         shelf = Shelf(catalog)
         pinned = tuple(name for name in settings.pinned if catalog.look_up(name))  # other requests may have the rest
         super().__init__(
-            self._index, shelf, Scope(catalog, shelf, (), None), Settings(trim=UNTRIMMED, pinned=pinned), taken=taken
+            self._index,
+            shelf,
+            Scope(catalog, shelf, (), None),
+            replace(settings, trim=UNTRIMMED, pinned=pinned),
+            taken=taken,
         )
         # Code that the provider runs can call these, and cannot search for them.
         self.pinned += [tool.id for tool in tools if set(tool.extras.get("allowed_callers") or ()) - {"direct"}]

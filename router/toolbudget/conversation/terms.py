@@ -24,7 +24,8 @@ _GROWTH = 6_000  # tokens of history to come, on average over those turns
 _CHANGE_RATE, _MISS_RATE = 0.7, 0.2
 _PICKS = 5
 _SEARCH = 1_500  # writing a search, and the wait for it, as input tokens
-_REUSE = 0.03
+_REUSE = 0.01  # the chance that the next turn needs an idle tool and does not pick it
+_PATIENCE = 0.7  # under 1, since a change also sheds idle tools and may serve later turns
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,10 @@ class Terms:
         """The price of a new tool: appended ones stay, and listed ones can go at the next change."""
         stays = _TURNS_AHEAD if self.appends_ahead and self.caching == "all" else 1
         return tokens * (self.write - self.read) + self.hold(tokens, stays)
+
+    def pays_to_change(self, gain: float, size: "Size") -> bool:
+        """Whether to lose the cache now, for what is expected to be gained by not searching later."""
+        return gain > _PATIENCE * self.rewrite(size)
 
     def pays_to_keep(self, tokens: int, size: "Size", tool_tokens: float) -> bool:
         """Whether an idle tool is worth its place at a moment when the cache is lost anyway."""

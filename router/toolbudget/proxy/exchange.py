@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
 from toolbudget.proxy.rounds import Rounds
-from toolbudget.proxy.sse import Event, read_events
+from toolbudget.proxy.sse import Event, read_events, write_json
 from toolbudget.proxy.upstream import RawHeaders, Upstream, end_to_end
 from toolbudget.proxy.usage import UsageLog
 from toolbudget.tool import Json
@@ -43,7 +43,7 @@ class Exchange:
         if response is not None and self._rounds.is_routed:
             try:
                 shown = self._api.shown(response)
-                content = content if shown is response else json.dumps(shown, separators=(",", ":")).encode()
+                content = content if shown is response else write_json(shown)
             except _SHAPE_FAULTS:
                 _log.warning("a response of an unknown shape is passed on as it is")
         return self._like(answer, Response(content, answer.status_code))

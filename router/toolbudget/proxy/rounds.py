@@ -3,8 +3,6 @@
 import logging
 import re
 
-import msgspec
-
 from toolbudget.conversation.own_tools import OwnTools
 from toolbudget.conversation.replies import ModelCall, calls_in, read_reply, result_messages
 from toolbudget.conversation.turn import Turn
@@ -14,6 +12,7 @@ from toolbudget.proxy.api import Api
 from toolbudget.proxy.hidden import Hidden, HiddenTurns
 from toolbudget.proxy.lists import ToolLists
 from toolbudget.proxy.responses import Responses
+from toolbudget.proxy.sse import write_json
 from toolbudget.proxy.upstream import RawHeaders
 from toolbudget.tool import Json
 
@@ -46,7 +45,8 @@ class Rounds:
                 self._restored = hidden.restore(caller, self._app)
                 self._prepare()
         except Exception as error:
-            self._give_up(error)
+            _log.warning("a request is passed on unrouted: %s", _cause(error))
+            self._untouched("routing failed")
 
     @property
     def is_routed(self) -> bool:
@@ -109,12 +109,16 @@ class Rounds:
         calls = calls_in(reply)
         searches = [call for call in calls if self._is_search(call)]
         is_cut_short = api.is_cut_short(response)
-        owed = [turn.answer(call) for call in searches]
         if searches and searches == calls and not is_cut_short and len(api.earlier) < MAX_SEARCHES:
-            self._before += (*reply, *result_messages(owed, api.format))
             api.next_round(response)
-            self._prepare()
+            try:
+                self._before += (*reply, *result_messages(list(map(turn.answer, searches)), api.format))
+                self._prepare()
+            except Exception as error:
+                _log.warning("a search failed, so all the tools are sent: %s", _cause(error))
+                self._send_all()
             return True
+        owed = list(map(turn.answer, searches))
         turn.remember(response)
         if self._before or searches:
             self._keep(response, reply, owed, is_cut_short)
@@ -146,26 +150,30 @@ class Rounds:
             request = request.with_messages([*request.messages, *self._before])
         self.turn = self._own.prepare(request, forget_thinking=forget_thinking)
         self.sent = self.turn.request
+        if len(self.api.earlier) == MAX_SEARCHES and request.demands_a_call:
+            self._send_all()
+            return
         if len(self.api.earlier) == MAX_SEARCHES:
-            self.sent = self._app if request.demands_a_call else self._without_calls(self.sent)
+            self.sent = Request(self.sent.body | {"tool_choice": self.api.no_calls}, request.format)
         is_same = self.turn.plan.whole and not self._before and self.sent.body == self._app.body
-        self.content = self._raw if is_same else msgspec.json.encode(self.sent.body)
+        self.content = self._raw if is_same else write_json(self.sent.body)
         if isinstance(self.api, Responses):
             self.api.tools = None if is_same else self._app.body["tools"]
 
-    def _without_calls(self, request: Request) -> Request:
-        return Request(request.body | {"tool_choice": self.api.no_calls}, request.format)
+    def _send_all(self) -> None:
+        """Make the app's own request the next round."""
+        self._before, self.sent, self.content = [], self._app, write_json(self._app.body)
 
     def _is_search(self, call: ModelCall) -> bool:
         return self.turn is not None and self.is_routed and self.turn.is_search(call)
-
-    def _give_up(self, error: Exception) -> None:
-        # Other messages may quote the prompt.
-        _log.warning("a request is passed on unrouted: %s", error if isinstance(error, EncoderError) else type(error))
-        self._untouched("routing failed")
 
     def _untouched(self, note: str) -> None:
         self.turn, self.content, self._note = None, self._raw, note
         self.sent = self.sent and self._app
         if isinstance(self.api, Responses):
             self.api.tools = None
+
+
+def _cause(error: Exception) -> str:
+    """Most messages stay out of the log, since they may quote the prompt."""
+    return str(error) if isinstance(error, EncoderError) else type(error).__name__

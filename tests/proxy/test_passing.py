@@ -1,0 +1,211 @@
+"""What the proxy leaves alone, and how it fails."""
+
+import gzip
+import json
+import re
+import socket
+import subprocess
+import sys
+import threading
+
+import anyio
+import httpx2
+import pytest
+from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
+
+from tests.conversation.providers import EXAMPLES, MISLEADING, POST, REFUND, WANTS, entries
+from tests.proxy.apps import ChatApp, MessagesApp
+from toolbudget.budget.log import read_usage
+from toolbudget.proxy.app import Proxy
+from toolbudget.proxy.sse import read_events
+
+CHAT = "/v1/chat/completions"
+KEY = {"authorization": "Bearer sk-secret-1"}
+
+
+@pytest.fixture(scope="module")
+def http():
+    with httpx2.Client(headers=KEY, timeout=60, trust_env=False) as client:
+        yield client
+
+
+def chat(text=REFUND, **more):
+    return {"model": "gpt-4.1", "messages": [{"role": "user", "content": text}], "tools": entries("openai")} | more
+
+
+def test_only_function_tools_change(http, proxy, upstream):
+    built_in = {"type": "custom", "custom": {"name": "grammar"}}
+    body = chat(tools=[*entries("openai"), built_in], seed=2**63 + 1, yet_unknown={"é": [1.5, None]})
+    response = http.post(f"{proxy.url}{CHAT}?api-version=1", json=body, headers={"x-extra": "kept"})
+    (request, _), sent = upstream.requests[0], upstream.provider.bodies[0]
+    assert sent | {"tools": None} == body | {"tools": None}
+    assert sent["tools"][-1] == built_in
+    assert all(tool in body["tools"] for tool in sent["tools"][1:])
+    assert (request.url.query, request.headers["x-extra"]) == ("api-version=1", "kept")
+    assert request.headers["authorization"] == KEY["authorization"]
+    facts = {name.removeprefix("x-toolbudget-"): value for name, value in response.headers.items()}
+    assert (facts["mode"], facts["status"], facts["searches"]) == ("listed", "under", "0")
+    assert int(facts["tools"]) == len(sent["tools"]) - 2
+    assert 0 < int(facts["tokens"]) < int(facts["saved"])
+
+
+@pytest.mark.parametrize(
+    ("raw", "mode"),
+    [
+        (json.dumps(chat(tools=entries("openai", EXAMPLES)), indent=1), "whole"),
+        (json.dumps(chat(n=2)), "untouched"),
+        (json.dumps(chat(tools=entries("openai") * 2)), "untouched"),
+        (json.dumps(chat(tools=[{"type": "function", "function": {}}])), "untouched"),
+        (json.dumps(chat(messages=[7])), "untouched"),
+        (json.dumps(chat(tools="/etc/hostname")), "untouched"),
+        ('{"model": "gpt-4.1", "messages": []}', "untouched"),
+        ("[" * 100_000, "untouched"),
+        ("not JSON", "untouched"),
+    ],
+    ids=["small", "choices", "twins", "nameless", "bad-message", "text", "no-tools", "deep", "not-json"],
+)
+def test_what_is_not_routed_goes_byte_for_byte(http, proxy, upstream, raw, mode):
+    upstream.instead[1] = Response(b'{ "odd" : 1 }', media_type="application/json")
+    response = http.post(proxy.url + CHAT, content=raw)
+    assert upstream.requests[0][1] == raw.encode()
+    assert (response.content, response.headers["x-toolbudget-mode"]) == (b'{ "odd" : 1 }', mode)
+
+
+def test_a_failing_encoder_leaves_the_request_untouched(http, proxy, upstream):
+    proxy.restart(encoder=f"{upstream.url}/v1")  # it names no model
+    assert http.post(proxy.url + CHAT, json=chat()).headers["x-toolbudget-mode"] == "untouched"
+    assert upstream.provider.bodies == [chat()]
+
+
+@pytest.mark.parametrize("status", [400, 401, 429, 529])
+def test_errors_pass_unchanged_and_are_not_retried(http, proxy, upstream, status):
+    upstream.instead[1] = Response(b"no", status, {"retry-after": "7"})
+    response = http.post(proxy.url + CHAT, json=chat(stream=True))
+    assert (response.status_code, response.text, response.headers["retry-after"]) == (status, "no", "7")
+    assert len(upstream.requests) == 1
+
+
+def test_an_upstream_without_deferred_tools_gets_them_all(proxy, upstream):
+    upstream.instead[1] = JSONResponse({"error": {"message": "tools.1.defer_loading: Extra inputs"}}, 400)
+    app = MessagesApp(proxy.url, "claude-sonnet-5")
+    app.history.append({"role": "user", "content": MISLEADING})
+    assert app.ask() == [WANTS[MISLEADING]]
+    assert upstream.provider.bodies[0]["tools"] == app.settings["tools"]
+
+
+def test_other_paths_pass_through(http, proxy, upstream):
+    upstream.instead[1] = Response(gzip.compress(b"saved"), 201, {"content-encoding": "gzip", "set-cookie": "a=b"})
+    upstream.instead[2] = RedirectResponse(f"{upstream.url}/elsewhere")
+    response = httpx2.put(f"{proxy.url}/v1/files/a%2Fb?x=%20", content=b"\xff" * 200_000, trust_env=False)
+    assert (response.status_code, response.text) == (201, "saved")
+    assert http.get(f"{proxy.url}/v1/models").status_code == 307
+    (first, raw), (second, _) = upstream.requests
+    assert (first.scope["raw_path"], first.url.query, raw) == (b"/v1/files/a%2Fb", "x=%20", b"\xff" * 200_000)
+    assert "cookie" not in second.headers
+
+
+@pytest.mark.parametrize(("base", "path"), [("/v1", CHAT), ("/v1/", "/chat/completions"), ("/", CHAT)])
+def test_v1_may_be_in_either_url(http, proxy, base, path):
+    proxy.restart(base)
+    assert http.post(proxy.url + path, json=chat()).status_code == 200
+
+
+def test_a_path_cannot_change_the_host(http, proxy, upstream):
+    upstream.instead[1] = Response()
+    other = proxy.url.removeprefix("http://")
+    http.get(f"{proxy.url}//{other}/x", headers={"host": other})
+    assert upstream.requests[0][0].headers["host"] == upstream.url.removeprefix("http://")
+    assert http.get(f"{proxy.url}/v1/%2e%2e/admin").status_code == 400
+
+
+def test_an_upstream_that_is_down(http, proxy):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy.app = Proxy(f"http://127.0.0.1:{closed.getsockname()[1]}")
+        response = http.post(proxy.url + CHAT, json=chat())
+    assert response.status_code == 502
+    assert "the upstream failed" in response.json()["error"]["message"]
+
+
+def test_a_huge_body_is_refused(http, proxy, upstream, monkeypatch):
+    monkeypatch.setattr("toolbudget.proxy.app.MAX_BODY_BYTES", 1000)
+    assert http.post(proxy.url + CHAT, content=b" " * 1001).status_code == 413
+    assert upstream.requests == []
+
+
+def test_a_stream_flows_as_it_comes_and_ends_when_the_app_leaves(http, proxy, upstream):
+    first, stopped = b': hi\r\n\r\ndata: {"choices": [{"delta": {"content": "He"}}]}\r\n\r\n', threading.Event()
+
+    async def slow():
+        try:
+            yield first
+            await anyio.sleep(60)
+        finally:
+            stopped.set()
+
+    upstream.instead[1] = StreamingResponse(slow(), media_type="text/event-stream")
+    with http.stream("POST", proxy.url + CHAT, json=chat(stream=True)) as response:
+        chunks, seen = response.iter_raw(), b""
+        while len(seen) < len(first):
+            seen += next(chunks)
+    assert seen == first
+    assert stopped.wait(30)
+
+
+def test_a_stream_that_breaks_off_ends_in_an_error(http, proxy, upstream):
+    headers = {"content-length": "999"}
+    upstream.instead[1] = StreamingResponse([b'data: {"choices": []}\n\n'], 200, headers, "text/event-stream")
+    assert "the upstream failed" in http.post(proxy.url + CHAT, json=chat(stream=True)).text
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 1000])
+def test_events_survive_any_split(size):
+    whole = 'event: a\r\ndata: {"x":\r\ndata: "é\u2028"}\r\n\r\ndata: [DONE]\n\ndata: cut'.encode()
+
+    async def read():
+        async def chunks():
+            for at in range(0, len(whole), size):
+                yield whole[at : at + size]
+
+        return [event async for event in read_events(chunks())]
+
+    events = anyio.run(read)
+    assert b"".join(event.raw for event in events) == whole
+    assert [event.data for event in events] == [{"x": "é\u2028"}, "[DONE]", "cut"]
+
+
+def test_pins_hold_for_the_requests_that_have_them(http, proxy, upstream):
+    proxy.restart(pinned=["read_file", "in_another_app"])
+    http.post(proxy.url + CHAT, json=chat(POST))
+    assert upstream.provider.bodies[0]["tools"][1]["function"]["name"] == "read_file"
+
+
+def test_the_command_records_usage_and_keeps_no_key_or_prompt(upstream, tmp_path):
+    command = [sys.executable, "-m", "toolbudget", "proxy", "--upstream", upstream.url, "--port", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+", line)))
+            assert ChatApp(url, "gpt-4.1", stream=True).say(MISLEADING) == [WANTS[MISLEADING]]
+        finally:
+            process.terminate()
+        logged = process.stderr.read()
+    assert process.returncode == 0
+    records = list(read_usage(path := tmp_path / "toolbudget-usage.jsonl"))
+    assert [(record.model, record.billed_input_tokens) for record in records] == [("gpt-4.1", 100)] * 3
+    assert "get_forecast" in records[1].tool_tokens
+    assert not re.search(f"sk-secret|{MISLEADING}", path.read_text() + logged)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["api.openai.com"], "http or https URL"),
+        (["https://me:key@localhost"], "takes no user"),
+        (["http://localhost", "--usage", "missing/usage.jsonl"], "cannot write usage records"),
+        (["http://localhost", "--max-share", "8"], "fraction of the window"),
+    ],
+)
+def test_bad_options(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    code, _, error = cli("proxy", "--upstream", *arguments)
+    assert (code, cause in error) == (2, True)
