@@ -29,7 +29,7 @@ def can_merge(tool: Tool) -> bool:
     """Whether its schema is a plain object, whose properties mean the same beside another tool's."""
     schema, required = tool.schema, tool.schema.get("required", [])
     return (
-        schema.get("type") == "object"
+        schema.get("type", "object" if properties(schema) else None) == "object"
         and schema.keys() <= _ROOT_KEYWORDS
         and schema.get("additionalProperties", False) is False
         and all(isinstance(schema.get(key, {}), dict) for key in ("properties", *DEFINITIONS))
