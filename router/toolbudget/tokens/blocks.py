@@ -33,9 +33,21 @@ def inner_content(part: Part) -> list[Any] | None:
             return [name, text]
         case {"type": "custom_tool_call_output", "output": inner}:
             return _listed(inner)
+        case {"type": "tool_search_call", "arguments": value}:
+            return [dumps(value)]
+        case {"type": "tool_search_output", "tools": list(tools)} if tools == added_functions(part.content):
+            return []  # they are counted as tools
         case {"json": value} | {"executableCode": value} | {"codeExecutionResult": value}:
             return [dumps(value)]
     return None
+
+
+def added_functions(item: Any) -> list[Any]:
+    """The function tools that an item of a Responses input adds."""
+    match item:
+        case {"type": "additional_tools" | "tool_search_output", "tools": list(tools)}:
+            return [tool for tool in tools if isinstance(tool, dict) and tool.get("type") == "function"]
+    return []
 
 
 def allowance(part: Part, shown: list[Any] | None) -> int:

@@ -139,6 +139,7 @@ class Sections:
             self._add_part(part, section, where)
 
     def _add_other_tools(self) -> None:
+        self.tools += (tool for item in self._request.messages for tool in read_tools(blocks.added_functions(item)))
         for entry in self._request.other_tools:
             kind = str(entry.get("type") or next(iter(entry)))
             shown = [] if kind in blocks.UNBILLED else self._shown_tools(entry)
@@ -155,6 +156,8 @@ class Sections:
             case {"type": "namespace", "name": name, "tools": list(members)}:
                 loaded = [tool for tool in members if isinstance(tool, dict) and not tool.get("defer_loading")]
                 return [Tool(str(name), str(entry.get("description") or "")), *read_tools(loaded)]
+            case {"type": "tool_search", "description": str(description), "parameters": dict(schema)}:
+                return [Tool("tool_search", description, schema)]
             case {"type": "function"}:
                 return [replace(tool, schema={}) for tool in read_tools(entry)]
             case {"type": "custom", "custom": dict(free_form)} | ({"type": "custom"} as free_form):
