@@ -186,6 +186,11 @@ def test_a_reference_in_a_schema_is_never_fetched(shared, registry, monkeypatch)
     assert [method for method, _ in caught] == ["PUT", *["POST"] * 4]
 
 
+def test_a_request_cannot_start_a_download_of_a_reranker(shared):
+    body = {"request": {"messages": [{"role": "user", "content": "Hi"}]}, "chunks": ["a", "b"], "rerank": True}
+    assert "TOOLBUDGET_RERANKER" in refusal(shared.post("/v1/fit", json=body), 422)
+
+
 def test_no_query_or_key_is_logged_or_stored(locked, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "toolbudget")
     caplog.handler.setFormatter(JsonFormatter())

@@ -8,7 +8,7 @@ import typer
 from toolbudget.cli.budget_options import Shares, make_budget
 from toolbudget.cli.common import EncoderName
 from toolbudget.cli.store_options import DatabaseAddress
-from toolbudget.server.run import serve
+from toolbudget.server.process import tune_process
 from toolbudget.server.settings import Settings
 
 
@@ -27,6 +27,7 @@ def command(
     workers: Annotated[int, _option("WORKERS", "Processes that share the port.", min=1)] = Settings.workers,
     model: Annotated[str | None, _option("MODEL", "The model of requests that name none.")] = None,
     encoder: EncoderName = None,
+    reranker: Annotated[str | None, _option("RERANKER", "A cross-encoder, for `rerank` in /v1/fit.")] = None,
     bundled_examples: Annotated[bool, _option("BUNDLED_EXAMPLES", "Use the examples for well-known servers.")] = True,
     share: Shares = None,
     max_body_mb: Annotated[int, _option("MAX_BODY_MB", "The largest request.", min=1)] = Settings.max_body_mb,
@@ -50,6 +51,7 @@ def command(
         workers=workers,
         admin_key=os.environ.get("TOOLBUDGET_ADMIN_KEY", "").strip(),
         encoder=encoder,
+        reranker=reranker,
         bundled_examples=bundled_examples,
         model=model,
         budget=make_budget(share or os.environ.get("TOOLBUDGET_SHARES", "").split()),
@@ -59,4 +61,7 @@ def command(
         usage_days=usage_days,
         access_log=access_log,
     )
+    tune_process()
+    from toolbudget.server.run import serve
+
     serve(settings)

@@ -42,11 +42,10 @@ def route(
     *,
     messages: Iterable[Any] | None = None,
     tool_choice: str | Json | None = None,
-    format: str = "openai",
     **options: Unpack["Options"],
 ) -> Request[RemoteSelection]:
     """The tools to send for a turn, in a provider's `format`."""
-    body = _body(registry, query=query, messages=messages, tool_choice=plain(tool_choice), format=format, **options)
+    body = _body(registry, query=query, messages=messages, tool_choice=plain(tool_choice), **options)
     return Request("POST", "v1/route", lambda reply: RemoteSelection.read(reply.json()), body)
 
 

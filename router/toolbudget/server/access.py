@@ -1,5 +1,6 @@
 """Who is calling: the holder of a key, or, where there are no keys, someone on this machine."""
 
+import asyncio
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,6 +31,7 @@ class Keyring:
         self._grants: dict[str, Grant] = {}
         self._version: tuple[object, ...] | None = None
         self._refreshing = threading.Lock()
+        self._looking = asyncio.Semaphore(4)
         self.is_locked = False
         """Whether a key is needed. Once it is, it stays so."""
         self.refresh()
@@ -60,9 +62,11 @@ class Keyring:
         if scheme.lower() != "bearer" or not key:
             raise _unauthorised("send an API key in the header Authorization: Bearer KEY")
         hashed = hash_key(key.strip())
-        if hashed not in self._grants and not self._refreshing.locked():  # it may have been made a moment ago
-            with suppress(UnavailableError):
-                await run_in_threadpool(self.refresh, 0.1)
+        # It may have been made a moment ago. Only a few look at once, so that wrong keys cannot load the database.
+        if hashed not in self._grants and not self._looking.locked():
+            async with self._looking:
+                with suppress(UnavailableError):
+                    await run_in_threadpool(self.refresh, 1)
         if grant := self._grants.get(hashed):
             return grant
         raise _unauthorised("the API key is not known, or was revoked")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from toolbudget.errors import LimitError
+from toolbudget.errors import InputError, LimitError
 from toolbudget.fitting.fit import fit as fit_request
 from toolbudget.fitting.memory import Memory
 from toolbudget.fitting.result import Omitted
@@ -55,6 +55,8 @@ class FitAnswer(BaseModel):
 async def fit(body: FitRequest, request: Request) -> Response:
     """A request that fits its budget, and all that was left out of it; or 422 if it cannot fit."""
     service, route = service_of(request), None
+    if body.rerank and not service.reranker:
+        raise InputError("this service has no reranker; its operator can name one in TOOLBUDGET_RERANKER")
     if body.registry:
         registry = await enter(request, "route", body.registry).routable(body.registry)
         route = partial(registry.router.route, within=grant_of(request).within)
@@ -70,7 +72,7 @@ async def fit(body: FitRequest, request: Request) -> Response:
             budget=body.budget(service.settings.budget),
             router=route,
             encoder=service.settings.encoder,
-            rerank=body.rerank,
+            rerank=service.reranker if body.rerank and service.reranker else False,
             summariser=_chat_model(summary_model, summary_url) if summary_model and body.summarise else None,
             **{name: getattr(body, name) for name in _PASSED_ON},
         )

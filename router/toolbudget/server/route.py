@@ -130,7 +130,7 @@ class ResolvedCall(BaseModel):
     tool: Json = Field(description="The tool as it was registered.")
 
 
-_NOT_OPTIONS = {"registry", "format", "explain"}
+_NOT_OPTIONS = {"registry", "explain"}
 
 
 @router.post("/v1/route", response_model=RouteAnswer)
@@ -185,7 +185,7 @@ async def resolve(body: ResolveRequest, request: Request) -> Response:
 async def _find(request: Request, body: RankRequest | SearchRequest, method: str) -> Response:
     service, within = enter(request, "route", body.registry), grant_of(request).within
     found_by = (await service.routable(body.registry)).router
-    options = {name: value for name, value in body if name not in _NOT_OPTIONS}
+    options = {name: value for name, value in body if name not in ("registry", "format")}
     return await service.routing(
         request, lambda: _with_tools(found_by, getattr(found_by, method)(within=within, **options), body.format)
     )

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -17,14 +16,12 @@ from toolbudget.errors import InputError
 from toolbudget.server.app import create_app
 from toolbudget.server.logs import log_as_json
 from toolbudget.server.metrics import MULTIPROCESS_VARIABLE
+from toolbudget.server.process import tune_process
 from toolbudget.server.service import Service
 from toolbudget.server.settings import Settings
 from toolbudget.sources.document import STDIN
 
 DRAIN_SECONDS = 25
-# How long a busy thread may keep the interpreter from the others. Routing hands it over dozens of times in a
-# request, so at the default 5 ms a request would crawl whenever a registry is being indexed.
-_SWITCH_SECONDS = 0.0002
 _log = logging.getLogger("toolbudget")
 
 
@@ -32,12 +29,13 @@ def serve(settings: Settings) -> None:
     """On SIGTERM it stops listening, finishes the requests in progress and returns."""
     if settings.workers > 1 and STDIN in settings.tools:
         raise InputError("workers cannot share standard input; give --tools a file")
-    _prepare_process()
+    log_as_json()
     service = Service(settings)
     with _listen(settings) as listener:
         if settings.workers == 1:
-            signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining
-            uvicorn.Server(_config(create_app(service), settings)).run([listener])
+            server = uvicorn.Server(_config(create_app(service), settings))
+            signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again after draining
+            server.run([listener])
             return
         service.close()  # it has checked the settings, migrated the database and built the encoder for them all
         with tempfile.TemporaryDirectory(prefix="toolbudget-") as folder:
@@ -47,13 +45,9 @@ def serve(settings: Settings) -> None:
 
 
 def _worker_app(settings: Settings, folder: Path) -> FastAPI:
-    _prepare_process()
-    return create_app(Service(settings, folder))
-
-
-def _prepare_process() -> None:
+    tune_process()
     log_as_json()
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    return create_app(Service(settings, folder))
 
 
 def _listen(settings: Settings) -> socket.socket:

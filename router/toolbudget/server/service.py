@@ -12,6 +12,7 @@ import fastapi
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
+from toolbudget.fitting.rerank import CrossEncoder
 from toolbudget.ranking.encoders import EndpointEncoder, get_encoder
 from toolbudget.server.access import Keyring, grant_of
 from toolbudget.server.alerts import Alerts
@@ -54,6 +55,9 @@ class Service:
             progress=LoggedProgress(),
         )
         self.registries.reserved = DEFAULT_REGISTRY if self.files else None
+        self.reranker = CrossEncoder(settings.reranker) if settings.reranker else None
+        if self.reranker:
+            self.reranker("load it now", ["so that no request starts a download"])
         self.metrics, self.alerts = Metrics(), Alerts(self.database, settings.budget)
         self._siblings = Siblings(workers_folder) if workers_folder else None
         self.upkeep = Upkeep(settings, self.registries, self.keyring, self.files, self._siblings)

@@ -18,6 +18,7 @@ class Settings:
     workers: int = 1
     admin_key: str | None = field(default=None, repr=False)
     encoder: str | None = field(default=None, repr=False)
+    reranker: str | None = None
     bundled_examples: bool = True
     model: str | None = None
     budget: Budget = field(default_factory=Budget)

@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 _PATIENCE_SECONDS = 5.0
 _DEAD_SECONDS = 15.0
 
@@ -14,6 +16,8 @@ class Siblings:
 
     def __init__(self, folder: Path) -> None:
         self._own = folder / f"{os.getpid()}.worker"
+        self.turn = FileLock(folder / "turn")
+        """Held while indexing files, so that one worker embeds them and the others find the vectors."""
 
     def caught_up(self, moment: float) -> None:
         with suppress(OSError):  # the others then stop waiting for this worker

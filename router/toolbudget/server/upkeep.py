@@ -6,10 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from toolbudget.errors import ToolbudgetError
 from toolbudget.server.access import Keyring
+from toolbudget.server.process import release_memory
 from toolbudget.server.settings import Settings
 from toolbudget.server.siblings import Siblings
 from toolbudget.store import training
@@ -20,7 +21,7 @@ from toolbudget.store.rows import read_versions
 from toolbudget.store.usage import forget_usage
 from toolbudget.store.watched import WatchedFiles
 
-_POLL_SECONDS = 0.15
+_POLL_SECONDS = 0.2
 _TRAIN_SECONDS = 2.0
 _RETRY_SECONDS = 2.0
 _LOADERS = 4
@@ -54,8 +55,9 @@ class Upkeep:
         self._every(_POLL_SECONDS, "following the database", self._follow, retry=0.5)
         self._every(_TRAIN_SECONDS, "training", self._train, retry=60)
         self._every(3600, "forgetting old usage", lambda: forget_usage(self._database, self._settings.usage_days), 600)
+        self._every(3, "releasing memory", release_memory)
         if files := self._files:
-            self._every(_POLL_SECONDS, "following the files", lambda: files.update(self._registries))
+            self._every(_POLL_SECONDS, "following the files", lambda: self._follow_files(files))
 
     def stop(self) -> None:
         self._database.closing.set()
@@ -111,6 +113,10 @@ class Upkeep:
             self._siblings.caught_up(moment)
         if not self.is_ready:
             self._check_ready(stale)
+
+    def _follow_files(self, files: WatchedFiles) -> None:
+        with self._siblings.turn if self._siblings else nullcontext():
+            files.update(self._registries)
 
     def _check_ready(self, stale: set[str]) -> None:
         # Only those that have been stale since the start: a busy registry may never be up to date at a poll.

@@ -16,6 +16,7 @@ from toolbudget.store.database import Database
 from toolbudget.store.errors import NotFoundError, UnavailableError
 from toolbudget.store.registry import Entry, Registry, decode
 from toolbudget.store.vectors import StoredVectors
+from toolbudget.tokens.counter import counter_for
 from toolbudget.tool import Tool
 
 _PATIENCE_SECONDS = 5.0
@@ -101,7 +102,8 @@ class Registries:
                     vectors=vectors,
                     progress=self._progress,
                 )
-        router.route("warm up").to_dict()  # so that no request pays for naming and counting the new tools
+                router.route("load what the first request would").to_dict()
+        router.snapshot.scope((), None).total_tokens(counter_for(self._model))  # or the next request would count them
         return router
 
     @contextmanager

@@ -30,7 +30,7 @@ class WatchedFiles:
 
     def update(self, registries: Registries) -> None:
         """Serve the files if they have changed, and then stood still since the last call."""
-        stamps = self._stamp()
+        stamps = self._stamp() if self._tried else self._seen
         is_still, self._seen = stamps == self._seen, stamps
         if self._tried and (stamps == self._tried or not is_still):
             return
@@ -59,7 +59,8 @@ class WatchedFiles:
         for path in self._paths:
             try:
                 for file in find_files(path):
-                    stat = None if file == STDIN else Path(file).stat()
+                    is_stream = file == STDIN or Path(file).is_fifo()  # which can be read only once
+                    stat = None if is_stream else Path(file).stat()
                     stamps[file] = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino) if stat else ()
             except (OSError, InputError):
                 stamps[path] = (-1,)  # reading it will say what is wrong

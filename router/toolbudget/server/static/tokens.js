@@ -55,13 +55,13 @@ function drawMap() {
   const tile = (item, box, style) => {
     const title = `${item.name}: ${count(item.tokens)} tokens, ${percent(item.tokens / all.tokens)}`;
     const onclick = zoomed ? reviewing(item.id) : () => zoom(item, true);
-    const text = `${item.name}${zoomed ? "\n" : "  "}${count(item.tokens)}`;
+    const text = zoomed ? `${count(item.tokens)}\n${item.name}` : `${item.name}  ${count(item.tokens)}`;
     style["--hue"] = (zoomed ?? item).hue ?? 215;
     return el(
       item.isRest ? "span" : "button",
       { class: "tile", title, style, ...(!item.isRest && { onclick, "aria-label": title }) },
       item.tools ? innerTiles(item, box) : [],
-      box.width > 36 && box.height > 18 && el("span", { class: "name" }, text),
+      box.width > 36 && box.height > 18 && el("span", { class: zoomed && box.width > 60 ? "name wraps" : "name" }, text),
     );
   };
   $("treemap").replaceChildren(...tiles(capped(zoomed?.tools ?? servers, MOST_TILES), frame, tile));
