@@ -48,12 +48,12 @@ def tools(catalog, ran):
     return [make(one) for one in catalog]
 
 
-@pytest.mark.parametrize("is_async", [False, True])
-def test_picks_ahead_and_recovers_from_a_miss(tools, ran, is_async):
+@pytest.mark.parametrize("way", ["invoke", "ainvoke", "stream"])
+def test_picks_ahead_and_recovers_from_a_miss(tools, ran, way):
     chat, plans = model(*CALLS), []
     agent = create_agent(chat, tools, middleware=[ToolBudgetMiddleware(**SMALL, on_plan=plans.append)])
     asked = {"messages": [REQUEST]}
-    asyncio.run(agent.ainvoke(asked)) if is_async else agent.invoke(asked)
+    asyncio.run(agent.ainvoke(asked)) if way == "ainvoke" else list(getattr(agent, way)(asked))
     check(chat.shown, ran)
     assert len(plans) == 4 and 0 < plans[0].cost.share <= 0.08
 

@@ -1,9 +1,14 @@
 import pytest
-from agents import Agent, FunctionTool, ModelProvider, ModelSettings, RunConfig, Runner, WebSearchTool
+from agents import Agent, FunctionTool, ModelProvider, ModelSettings, OpenAIProvider, RunConfig, Runner, WebSearchTool
+from agents.mcp import MCPServerStdio
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from openai import AsyncOpenAI, BadRequestError
 
 from tests.adapters.script import CALLS, REQUEST, SMALL, check
+from tests.gateway.support import Servers
 from toolbudget.adapters.openai_agents import route_tools
+from toolbudget.formats.mcp import MCP
+from toolbudget.formats.write import write_entry
 
 pytestmark = pytest.mark.anyio
 
@@ -73,6 +78,29 @@ async def test_hosted_and_forced_tools_are_sent_and_disabled_ones_never_found(to
     result = await Runner.run(agent, REQUEST, run_config=routed(agent, model=(scripted := model(CALLS[1]))))
     assert {"web_search", "cancel_event"} <= set(shown(scripted)[0])
     assert "Now available" in str(result.to_input_list()) and "list_directory" not in str(result.to_input_list())
+
+
+async def test_the_tools_of_an_mcp_server_are_routed(catalog, tmp_path):
+    servers = Servers(tmp_path).add_catalog("s", [write_entry(tool, MCP) for tool in catalog], "page=100")
+    async with MCPServerStdio(servers.entries["s"], client_session_timeout_seconds=30) as server:
+        agent = Agent("desk", model=(scripted := model(*CALLS)), mcp_servers=[server])
+        await Runner.run(agent, REQUEST, run_config=routed(agent))
+    check(shown(scripted), [one["params"]["name"] for one in servers.received("s", "tools/call")])
+
+
+async def test_the_sdks_own_model_sends_what_was_picked(tools, json_endpoint):
+    bodies = []
+
+    def answer(path, headers, body):
+        bodies.append(body)
+        return 400, {"error": {"message": "seen"}}
+
+    client = AsyncOpenAI(base_url=json_endpoint(answer), api_key="none")
+    agent = Agent("desk", model="gpt-4.1", tools=[*tools.values()])
+    with pytest.raises(BadRequestError, match="seen"):
+        await Runner.run(agent, REQUEST, run_config=routed(agent, model_provider=OpenAIProvider(openai_client=client)))
+    sent = [tool["name"] for tool in bodies[0]["tools"]]
+    assert bodies[0]["model"] == "gpt-4.1" and sent[:2] == ["find_tools", "refund_payment"] and len(sent) < len(tools)
 
 
 async def test_handoffs_and_approvals_work_as_before(tools, ran):

@@ -54,7 +54,7 @@ def note(**event):
 
 def call(id, name, arguments, meta):
     if name == "reply":
-        return send(id=id, **arguments)
+        return send(id=id, **(json.loads(arguments["json"]) if "json" in arguments else arguments))
     if name == "hold":
         return None
     if name == "crash":
@@ -98,7 +98,7 @@ def handle(id, method, params):
             send(method="notifications/tools/list_changed")
     elif method == "tools/call":
         call(id, params["name"], params.get("arguments", {}), params.get("_meta", {}))
-    elif is_modern:  # older servers may say nothing to a method that they do not know
+    elif "deaf" not in options:
         send(id=id, error={"code": -32601, "message": "Method not found"})
 
 

@@ -58,5 +58,6 @@ async def app(scope, receive, send):
 
 
 listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 print(listener.getsockname()[1], flush=True)
 uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])

@@ -81,6 +81,19 @@ async def test_arguments_and_meta_reach_the_server_unchanged(servers):
     assert meta.keys() == {"vendor/trace", "progressToken"}
 
 
+async def test_a_flawed_answer_still_ends_its_call(servers):
+    async with servers.add("s").client() as client:
+        cut = json.dumps({"result": {"content": [{"type": "text", "text": "😀 \ud83d"}]}})
+        assert (await call(client, "s/reply", {"json": cut})).content[0].text == "😀 \ufffd"
+        with pytest.raises(MCPError, match="not valid MCP"):
+            await call(client, "s/reply", {"result": None})
+
+
+async def test_a_flood_of_progress_is_read_to_its_end(servers):
+    async with servers.add("s").client() as client:
+        assert value(await call(client, "s/work", {"steps": 5_000})) == {"steps": 5_000}
+
+
 async def test_a_2026_result_is_made_fit_for_an_older_client(servers):
     async with servers.add("s", "modern").client("legacy") as client:
         listed = {"resultType": "complete", "content": [], "structuredContent": [1, 2]}
@@ -138,6 +151,12 @@ async def test_a_tool_cannot_claim_another_server(servers):
     async with servers.client() as client:
         assert value(await call(client, "a/echo")) == value(await call(client, "b/echo")) == {}
     assert len(servers.received("a", "tools/call")) == len(servers.received("b", "tools/call")) == 1
+
+
+async def test_an_id_never_means_another_servers_tool(servers):
+    async with servers.add_catalog("a", [{"name": "b/crash"}]).add("b").client(filter=Filter((), ("crash",))) as client:
+        assert value(await call(client, "a/b/crash")) == {}
+        assert "no tool is named" in error(await call(client, "b/crash"))
 
 
 async def test_progress_keeps_a_call_alive_and_silence_ends_it(servers):

@@ -1,5 +1,6 @@
 import asyncio
 import shlex
+import sys
 
 import pytest
 
@@ -20,7 +21,8 @@ def command_line(servers, *options):
 
 def test_every_page_of_a_command_is_listed_even_inside_an_event_loop(servers):
     async def inside():
-        return list_live_tools(command_line(servers))
+        # Some older servers say nothing to a method that they do not know, and must not be kept waiting for it.
+        return list_live_tools(command_line(servers, "deaf"), timeout=9)
 
     tools = asyncio.run(inside())
     assert (len(tools), tools[0].id) == (8, "Scripted-Server/echo")
@@ -38,6 +40,15 @@ def test_a_silent_server_times_out_and_is_stopped(servers):
     with pytest.raises(LoadError, match=r"did not list its tools within 0\.5 s"):
         list_live_tools(command_line(servers, "delay=60"), timeout=0.5)
     assert not any(map(is_running, servers.pids("s")))
+
+
+def test_a_servers_last_words_are_given_without_its_secrets(servers):
+    script = "import os, sys; exit(f'bad {os.environ[\"API_KEY\"]} {sys.argv[1:]}')"
+    arguments = ["-c", script, "--token", "hunter2", "--password=hunter3", "db://me:hunter4@host"]
+    servers.add_entry("s", {"command": sys.executable, "args": arguments, "env": {"API_KEY": "hunter1"}})
+    with pytest.raises(LoadError) as raised:
+        list_live_tools(str(servers.config))
+    assert str(raised.value).endswith("code 1: bad *** ['--token', '***', '--password=***', 'db://me:***@host']")
 
 
 def test_every_failure_is_named(servers):

@@ -1,6 +1,7 @@
 """Middleware for LangChain's `create_agent`, which runs on LangGraph."""
 
 import asyncio
+import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, Unpack
 
@@ -15,6 +16,7 @@ from toolbudget.formats.messages import forced_names
 from toolbudget.tool import Json, Tool
 
 _ANSWERS = "toolbudget_found"
+_converted: dict[int, Tool] = {}
 
 
 class ToolBudgetMiddleware(AgentMiddleware[Any, Any]):
@@ -89,7 +91,14 @@ def _make_finder(finder: Tool) -> BaseTool:
 
 
 def _read_tool(tool: BaseTool) -> Tool:
-    return Tool(tool.name, tool.description, convert_to_openai_function(tool).get("parameters", {}))
+    """Converted once while the tool lives: on every request, that would take longer than the routing."""
+    known = _converted.get(id(tool))
+    if not known:
+        weakref.finalize(tool, _converted.pop, id(tool), None)
+    if not known or (known.name, known.description) != (tool.name, tool.description):
+        schema = convert_to_openai_function(tool).get("parameters", {})
+        known = _converted[id(tool)] = Tool(tool.name, tool.description, schema)
+    return known
 
 
 def _read_message(message: BaseMessage) -> Json:

@@ -28,7 +28,7 @@ def route_tools(
     config.model_provider = _RoutedProvider(config.model_provider)
     for agent in agents:
         tools = [tool for tool in agent.tools if not _search_of(tool)]
-        finder = picker.stock(map(_read_tool, filter(_is_routed, tools))).finder
+        finder = picker.finder(tool.name for tool in tools)
         search = FunctionTool(finder.name, finder.description, finder.schema, _Search(picker), strict_json_schema=False)
         agent.tools = [*tools, search]
     holders: list[RunConfig | Agent[Any]] = [config, *agents]

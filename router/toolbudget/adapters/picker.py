@@ -50,6 +50,10 @@ class Picker:
         """Tools may differ by user or by step, and each list knows only its own."""
         return self._stock(tuple({tool.name: tool for tool in tools}.values()))
 
+    def finder(self, names: Iterable[str]) -> Tool:
+        """The search tool to register beside tools with these names. Each plan words its description."""
+        return self.stock(Tool(name) for name in names if name.startswith("find_") and name.endswith("_tools")).finder
+
     def plan(
         self,
         tools: Iterable[Tool],

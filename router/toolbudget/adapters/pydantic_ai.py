@@ -64,7 +64,7 @@ class _WithFinder(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
-        finder = self.budget._picker.stock(_read_tool(tool.tool_def) for tool in tools.values()).finder
+        finder = self.budget._picker.finder(tools)
         function = FunctionTool.from_schema(
             self.budget._answer, finder.name, finder.description, finder.schema, metadata={_IS_FINDER: True}
         )

@@ -74,7 +74,7 @@ async def _check(gateway: Gateway) -> bool:
         width = max(len(name) for name in gateway.backends)
         for name, backend in gateway.backends.items():
             tools = gateway.tools_of(name)
-            state = f"{len(tools)} tools, {sum(map(is_read_only, tools))} read-only"
+            state = f"{len(tools)} tool{'s' * (len(tools) != 1)}, {sum(map(is_read_only, tools))} read-only"
             print(printable(f"{name:<{width}}  {f'down: {backend.trouble}' if backend.trouble else state}"))
         mistakes = gateway.mistakes()
         for mistake in mistakes:

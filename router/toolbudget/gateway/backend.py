@@ -167,7 +167,8 @@ class Backend:
                 return
             if was_idle and not self._calls:
                 raise ToolbudgetError("it stopped answering")
-            self._set_trouble("it is not answering")
+            if not self.trouble:
+                self._set_trouble("it is not answering")
 
     def _take(self, listed: list[Any]) -> None:
         if listed == self._listed:

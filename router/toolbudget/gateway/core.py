@@ -2,7 +2,6 @@
 
 import asyncio
 import glob
-import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -31,7 +30,6 @@ from toolbudget.gateway.surface import (
 from toolbudget.selection.shelf import Shelf
 from toolbudget.tool import Json, Tool
 
-_log = logging.getLogger("toolbudget")
 _NEWS_SECONDS = 1.0
 _NEW_PINS_SECONDS = 3.0
 _INDEX_SECONDS = 30.0  # a first run downloads the model; clients give a call 60 s
@@ -49,7 +47,7 @@ class Gateway:
         timing: Timing = Timing(),  # noqa: B008
         **router_options: Any,
     ) -> None:
-        path = Path(config).expanduser().resolve()
+        path = Path(config).expanduser().absolute()
         entries, self._left_out = choose_servers(path, filter)
         self.backends = {entry.name: Backend(entry, timing, self._on_change) for entry in entries}
         for pin in pinned:
@@ -69,7 +67,7 @@ class Gateway:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with anyio.create_task_group() as group:
-            for job in (*(backend.run for backend in self.backends.values()), self._search.run, self._warn):
+            for job in (*(backend.run for backend in self.backends.values()), self._search.run):
                 group.start_soon(job)
             yield
             group.cancel_scope.cancel()
@@ -140,7 +138,7 @@ class Gateway:
         backends = owners or list(self.backends.values())
         await self._until(lambda: not any(backend.is_coming for backend in backends), self._timing.wait)
         await self._until(lambda: not any(backend.has_news for backend in backends), _NEWS_SECONDS)
-        found = self._shelf.catalog.look_up(name)
+        found = [tool for tool in self._shelf.catalog.look_up(name) if not owners or tool.id == name]
         if len(found) > 1:
             raise ToolCallError(f"{name!r:.100} is ambiguous; use one of {', '.join(tool.id for tool in found[:10])}")
         concerned = [self.backends[found[0].server or ""]] if found else backends
@@ -177,8 +175,3 @@ class Gateway:
                 self.pins_changed.set()
         changed, self._changed = self._changed, asyncio.Event()
         changed.set()
-
-    async def _warn(self) -> None:
-        await self._until(self._are_settled, None)
-        for mistake in self.mistakes():
-            _log.warning("%s", mistake)

@@ -1,6 +1,7 @@
 """The gateway as an MCP server, on both the older handshake and the 2026-07-28 protocol."""
 
 import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -19,6 +20,7 @@ from toolbudget.errors import ToolbudgetError
 from toolbudget.gateway.core import Gateway
 from toolbudget.tool import Json
 
+_log = logging.getLogger("toolbudget")
 _MAX_SESSIONS = 1_000
 _PER_CONNECTION = ("progressToken", "io.modelcontextprotocol/")
 _WHOLE = "toolbudget/whole"
@@ -49,8 +51,14 @@ class GatewayServer(Server[None]):
     async def _running(self) -> AsyncIterator[None]:
         async with self._gateway.running(), anyio.create_task_group() as group:
             group.start_soon(self._announce_changes)
+            group.start_soon(self._warn)
             yield
             group.cancel_scope.cancel()
+
+    async def _warn(self) -> None:
+        await self._gateway.settle()
+        for mistake in self._gateway.mistakes():
+            _log.warning("%s", mistake)
 
     async def _announce_changes(self) -> None:
         while True:

@@ -15,14 +15,14 @@ _SERVING = "TOOLBUDGET_GATEWAY_SERVING"
 
 def choose_servers(config: Path, filter: Filter) -> tuple[list[ServerEntry], list[str]]:
     """Those to start, and the names of those that the filter leaves no tool of. The gateway's own entry is neither."""
-    above = os.environ.get(_SERVING, "").splitlines()
-    if str(config) in above:
+    above, real = os.environ.get(_SERVING, "").splitlines(), os.path.realpath(config)
+    if real in above:
         raise InputError(f"{config} starts a gateway on itself; move the servers to a file of their own")
-    entries = [entry for entry in read_servers(config) if not _is_gateway_on(config, entry)]
+    entries = [entry for entry in read_servers(config) if not _is_gateway_on(real, entry)]
     left_out = [entry.name for entry in entries if not _may_pass(entry.name, filter)]
     if len(left_out) == len(entries):
         raise InputError(f"{config}: no server is left, apart from the gateway itself and those filtered out")
-    mark = {_SERVING: "\n".join([*above, str(config)])}
+    mark = {_SERVING: "\n".join([*above, real])}
     return [replace(entry, env=entry.env | mark) for entry in entries if entry.name not in left_out], left_out
 
 
@@ -31,11 +31,11 @@ def any_tool_of(server: str) -> Tool:
     return Tool("\0" * 200, server=server)
 
 
-def _is_gateway_on(config: Path, entry: ServerEntry) -> bool:
+def _is_gateway_on(config: str, entry: ServerEntry) -> bool:
     if "gateway" not in entry.command or not any("toolbudget" in word for word in entry.command):
         return False
     paths = (os.path.expanduser(word.removeprefix("--config=")) for word in entry.command)  # noqa: PTH111
-    return any(os.path.realpath((entry.cwd or Path()) / path) == str(config) for path in paths if "\0" not in path)
+    return any(os.path.realpath((entry.cwd or Path()) / path) == config for path in paths if "\0" not in path)
 
 
 def _may_pass(server: str, filter: Filter) -> bool:

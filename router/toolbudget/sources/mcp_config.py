@@ -6,6 +6,8 @@ import re
 import shlex
 import shutil
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -30,6 +32,8 @@ _COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _VARIABLE = re.compile(r"\$\{([^${}]+)\}")
 _SECRET = re.compile(r"^TOOLBUDGET_|TOKEN|SECRET|PASSW|CREDENTIAL|(?:KEY|_PAT|_DSN|DATABASE_URL)$", re.IGNORECASE)
+_SHORTEST_SECRET = 6
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*+:)[^/@\s]++@")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -47,6 +51,19 @@ class ServerEntry:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     problem: str | None = None
     """Why it cannot be started. One such entry does not stop the others."""
+
+    def redact(self, text: str) -> str:
+        """A server's own output without the secrets that it was given, since that output may be shown to a model."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return _URL_PASSWORD.sub(r"\1***@", text)
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        options = [*pairwise(self.command), *(word.partition("=")[::2] for word in self.command)]
+        named = [*self.env.items(), *((key, value) for key, value in options if key.startswith("-") and "=" not in key)]
+        given = {value for key, value in named if _SECRET.search(key) and len(value) >= _SHORTEST_SECRET}
+        return sorted(given, key=len, reverse=True)
 
 
 def read_servers(path: str | Path) -> list[ServerEntry]:

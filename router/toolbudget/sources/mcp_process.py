@@ -4,6 +4,7 @@ The SDK's own transport leaves behind what a server started, and all of it if th
 """
 
 import asyncio
+import json
 import logging
 import os
 import signal
@@ -18,7 +19,7 @@ import anyio
 import anyio.abc
 from mcp import StdioServerParameters, stdio_client
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
 from toolbudget.sources.mcp_config import ServerEntry
 
@@ -26,6 +27,7 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 _log = logging.getLogger("toolbudget.servers")
 _GRACE_SECONDS = 0.7  # twice this is inside the 2 s that clients give the gateway itself
 _LINE_CHARS = 2_000
+_BACKLOG = 1_000
 # `read` returns when this process is gone, however it went.
 _WARDEN = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
 
@@ -99,6 +101,8 @@ class Child(asyncio.SubprocessProtocol):
             *lines, self._unfinished[fd] = unfinished.split(b"\n")
             for line in lines:
                 self._read(line) if fd == 1 else self._note(line)
+            if fd == 1 and self._deliver.statistics().current_buffer_used > _BACKLOG:
+                asyncio.get_running_loop().call_soon(self._throttle)
         elif len(unfinished) > MAX_MESSAGE_BYTES:
             unfinished.clear()
             self._close(f"it wrote a line of over {MAX_MESSAGE_BYTES // 2**20} MB")
@@ -126,19 +130,43 @@ class Child(asyncio.SubprocessProtocol):
         self.closed.set()
 
     def _read(self, line: bytearray) -> None:
-        try:
-            message = jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
-        except ValueError:
-            self._note(line)  # many servers print a banner here
-        else:
+        if message := _parse(line.decode(errors="replace")):
             with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                 self._deliver.send_nowait(SessionMessage(message))
+        else:
+            self._note(line)  # many servers print a banner here
+
+    def _throttle(self) -> None:
+        """A server that floods its output waits on its pipe, and does not fill our memory."""
+        pipe: Any = self._process.get_pipe_transport(1)
+        if self._deliver.statistics().current_buffer_used > _BACKLOG and not self._is_stopping:
+            pipe.pause_reading()
+            asyncio.get_running_loop().call_later(0.05, self._throttle)
+        else:
+            pipe.resume_reading()
 
     def _note(self, line: bytearray) -> None:
-        text = line[:_LINE_CHARS].decode(errors="replace")
+        text = self._entry.redact(line[: 10 * _LINE_CHARS].decode(errors="replace"))[:_LINE_CHARS]
         if text := "".join(char if char.isprintable() else " " for char in text).strip():
             self._said.append(text)
             _log.info("[%s] %s", self._entry.name, text)
+
+
+def _parse(line: str) -> JSONRPCMessage | None:
+    """A flawed answer still ends its request, which would otherwise wait for another."""
+    with suppress(ValueError):
+        return jsonrpc_message_adapter.validate_json(line, by_name=False)
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    with suppress(ValueError, RecursionError):  # JavaScript servers cut text in the middle of an emoji
+        mended = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return jsonrpc_message_adapter.validate_json(mended, by_name=False)
+    if isinstance(value, dict) and type(value.get("id")) is int and value.keys() & {"result", "error"}:
+        error = ErrorData(code=PARSE_ERROR, message="the server's answer is not valid MCP")
+        return JSONRPCError(jsonrpc="2.0", id=value["id"], error=error)
+    return None
 
 
 class _Writer(anyio.abc.ObjectSendStream[SessionMessage]):
