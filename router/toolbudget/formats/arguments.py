@@ -63,7 +63,7 @@ def check_arguments(tool: Tool, arguments: Json, validator: Any = None) -> None:
     """Raise an error that a model can act on."""
     try:
         errors = list((validator or validator_for(tool.schema)).iter_errors(arguments))
-    except (RecursionError, TimeoutError) as error:
+    except Exception as error:  # on a broken schema, such as multipleOf 0, jsonschema raises whatever it runs into
         raise ToolCallError(f"the schema of {tool.id} cannot be checked against these arguments: {error}") from None
     if errors:
         problems = "; ".join(f"{error.json_path}: {error.message:.300}" for error in errors[:_MAX_REPORTED])

@@ -18,7 +18,7 @@ _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "m
 _VALUE_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("description", "title", "pattern", "format", "$ref", "$id", "$schema"), (str,)),
     **dict.fromkeys(("required", "enum", "examples", "prefixItems", *UNIONS), (list,)),
-    **dict.fromkeys(("properties", "patternProperties", "$defs", "definitions"), (dict,)),
+    **dict.fromkeys(("properties", "patternProperties", "$defs", "definitions", "dependentRequired"), (dict,)),
     **dict.fromkeys((*_NUMERIC, *_COUNTS), (int, float)),
     **dict.fromkeys(SINGLE_SCHEMAS, (dict, bool)),
     "uniqueItems": (bool,),
