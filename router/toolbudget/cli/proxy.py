@@ -10,9 +10,10 @@ import typer
 import uvicorn
 
 from toolbudget.cli.common import EncoderName, Window, show_notices
+from toolbudget.conversation.finder import finder_tool
 from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, SWITCH_SECONDS, listen
 from toolbudget.proxy.app import Proxy
-from toolbudget.ranking.encoders import get_encoder
+from toolbudget.router import Router
 
 
 def command(
@@ -30,7 +31,8 @@ def command(
     """Route the tools of OpenAI and Anthropic requests. Point the SDK's base URL here, and change nothing else."""
     show_notices()
     proxy = Proxy(upstream, usage=usage, window=window, max_share=max_share, pinned=pin, encoder=encoder)
-    get_encoder(encoder)  # a model that cannot be had is reported now, not passed over on every request
+    # Loads the model and the vocabulary, so that a fault is reported now and not passed over on every request.
+    Router(finder_tool(()), encoder=encoder).route("find a tool")
     config = uvicorn.Config(
         proxy,
         lifespan="on",

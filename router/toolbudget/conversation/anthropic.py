@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from toolbudget.conversation.policy import Plan
@@ -21,8 +21,13 @@ _UNLOADED = "These tools are no longer loaded. Search again if they are needed."
 def deferred_entries(plan: Plan) -> list[Json]:
     """All of a registry, so that `tools` never changes. Of a huge one, only what is loaded, which is as safe."""
     stock, listed = plan.stock, set(plan.listed)
-    ids = stock.ids if len(stock.ids) <= _MOST_DECLARED else stock.ids[:1]  # the first deferred tool changes the prompt
-    return [stock.deferred(id, _FORMAT) for id in dict.fromkeys([*ids, *plan.carried.appended]) if id not in listed]
+
+    def declare(ids: Iterable[str]) -> list[Json]:
+        return [stock.deferred(id, _FORMAT) for id in dict.fromkeys(ids) if id not in listed]
+
+    if len(stock.ids) > _MOST_DECLARED:
+        return declare([stock.ids[0], *plan.carried.appended])  # going from none to one would change the prompt
+    return declare(stock.ids) if listed != set(stock.pinned) else stock.once("deferred", lambda: declare(stock.ids))
 
 
 def references(stock: Stock, ids: Sequence[str]) -> list[Json]:

@@ -41,7 +41,7 @@ class Responses(Api):
         super().next_round(response)
 
     def is_cut_short(self, response: Json) -> bool:
-        return response.get("status", "completed") != "completed"
+        return response.get("status") not in (None, "completed")
 
     def shown(self, response: Json) -> Json:
         if not self.tools:

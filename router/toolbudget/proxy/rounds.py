@@ -3,14 +3,13 @@
 import logging
 import re
 
-from toolbudget.conversation.own_tools import OwnTools
 from toolbudget.conversation.replies import ModelCall, calls_in, read_reply, result_messages
 from toolbudget.conversation.turn import Turn
 from toolbudget.errors import EncoderError
 from toolbudget.formats.request import Request
 from toolbudget.proxy.api import Api
 from toolbudget.proxy.hidden import Hidden, HiddenTurns
-from toolbudget.proxy.lists import ToolLists
+from toolbudget.proxy.lists import ToolList, ToolLists
 from toolbudget.proxy.responses import Responses
 from toolbudget.proxy.sse import write_json
 from toolbudget.proxy.upstream import RawHeaders
@@ -33,15 +32,14 @@ class Rounds:
         self.sent: Request | None = None
         self.turn: Turn | None = None
         self._caller, self._hidden = caller, hidden
-        self._own: OwnTools | None = None
+        self._list: ToolList | None = None
         self._before: list[Json] = []
         self._has_forgotten = self._has_recovered = False
         self._note = "the request has no function tools that can be routed"
         try:
-            self.sent, own = lists.read(raw, api.format)
+            self.sent, self._list = lists.read(raw, api.format)
             self._app: Request = self.sent
-            if own and self._can_route():
-                self._own = own
+            if self._list and self._list.own and self._can_route():
                 self._restored = hidden.restore(caller, self._app)
                 self._prepare()
         except Exception as error:
@@ -144,11 +142,11 @@ class Rounds:
         return not blocking
 
     def _prepare(self, forget_thinking: bool = False) -> None:
-        assert self._own
+        assert self._list and self._list.own
         request = self._restored
         if self._before:
             request = request.with_messages([*request.messages, *self._before])
-        self.turn = self._own.prepare(request, forget_thinking=forget_thinking)
+        self.turn = self._list.own.prepare(request, forget_thinking=forget_thinking)
         self.sent = self.turn.request
         if len(self.api.earlier) == MAX_SEARCHES and request.demands_a_call:
             self._send_all()
@@ -156,7 +154,7 @@ class Rounds:
         if len(self.api.earlier) == MAX_SEARCHES:
             self.sent = Request(self.sent.body | {"tool_choice": self.api.no_calls}, request.format)
         is_same = self.turn.plan.whole and not self._before and self.sent.body == self._app.body
-        self.content = self._raw if is_same else write_json(self.sent.body)
+        self.content = self._raw if is_same else self._list.write(self.sent.body)
         if isinstance(self.api, Responses):
             self.api.tools = None if is_same else self._app.body["tools"]
 

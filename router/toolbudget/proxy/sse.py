@@ -27,7 +27,7 @@ def write_event(data: Json) -> bytes:
     return f"{name}data: ".encode() + write_json(data) + b"\n\n"
 
 
-def write_json(data: Json) -> bytes:
+def write_json(data: Any) -> bytes:
     try:
         return msgspec.json.encode(data)
     except UnicodeEncodeError:  # half of a surrogate pair, which only an escape can carry
