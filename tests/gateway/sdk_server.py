@@ -5,10 +5,12 @@
 
 import socket
 import sys
+from typing import Annotated
 
 import anyio
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
+from pydantic import Field
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
@@ -17,7 +19,7 @@ cancelled = []
 
 
 @server.tool()
-async def fill(size: int, context: Context) -> str:
+async def fill(size: Annotated[int, Field(json_schema_extra={"x-mcp-header": "Size"})], context: Context) -> str:
     """Return that many characters."""
     await context.report_progress(1, 2, "half")
     return "x" * size

@@ -77,6 +77,9 @@ class Gateway:
         await self._until(lambda: not self._pins.unmatched or self._are_settled(), self._pins_due - time.monotonic())
         return self._fixed + self._pins.entries
 
+    def schema_of(self, name: str) -> Json | None:
+        return next((tool["inputSchema"] for tool in self._fixed + self._pins.entries if tool["name"] == name), None)
+
     async def call(self, name: str, arguments: Json | None, on_progress: ProgressFnT, passed_on: Json) -> Json:
         """The result of one of the listed tools. `passed_on` joins the parameters of the server's request."""
         if name == FIND_TOOLS:

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any
 
@@ -23,7 +24,7 @@ from toolbudget.tool import Json
 _log = logging.getLogger("toolbudget")
 _MAX_SESSIONS = 1_000
 _PER_CONNECTION = ("progressToken", "io.modelcontextprotocol/")
-_WHOLE = "toolbudget/whole"
+_whole: ContextVar[Json] = ContextVar("whole")
 
 
 class GatewayServer(Server[None]):
@@ -38,6 +39,7 @@ class GatewayServer(Server[None]):
             version=version("toolbudget"),
             lifespan=lambda _: self._running(),
             cache_hints={"tools/list": CacheHint(ttl_ms=0, scope="private")},
+            get_tool_input_schema=gateway.schema_of,
             on_subscriptions_listen=ListenHandler(self._bus),
         )
         self.add_request_handler("tools/list", PaginatedRequestParams, self._list_tools)
@@ -88,18 +90,19 @@ class GatewayServer(Server[None]):
             result = await self._gateway.call(params.name, params.arguments, context.session.report_progress, passed_on)
         except ToolbudgetError as error:
             result = _failure(str(error))
-        return {"content": [], "resultType": "complete", "_meta": {_WHOLE: result}}
+        _whole.set(result)
+        return {"content": [], "resultType": "complete"}
 
     async def _unwrap(self, ctx: ServerRequestContext[None], call_next: Any) -> Any:
-        """The SDK drops the fields of a result that it does not know, so the whole one rides past it in `_meta`."""
+        """The SDK drops the fields of a result that it does not know, so the whole one is put in after its check."""
         answer = await call_next(ctx)
         if ctx.method != "tools/call" or ctx.request_id is None:
             return answer
-        result = answer["_meta"].pop(_WHOLE)
+        result = _whole.get()
         meta = dict(result["_meta"]) if isinstance(result.get("_meta"), dict) else {}
         meta.pop(SERVER_INFO_META_KEY, None)
         result.pop("_meta", None)
-        if meta := meta | answer["_meta"]:
+        if meta := meta | answer.get("_meta", {}):
             result["_meta"] = meta
         if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             return {"resultType": "complete"} | result

@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -33,7 +34,7 @@ from toolbudget.tool import Json
 MAX_TOOLS_LISTED = 100_000
 _MAX_PAGES = 10_000
 _LISTEN_AGAIN_SECONDS = 2.0
-_AS_SENT = "toolbudget/asSent"
+_as_sent: ContextVar[Json] = ContextVar("as_sent")
 
 
 class Connection:
@@ -78,8 +79,8 @@ class Connection:
     async def call_tool(self, params: Json, on_progress: ProgressFnT) -> Json:
         """The result as it was sent. The request goes out once, and cancelling the caller cancels it."""
         request = Request[Json, str](method="tools/call", params=params)
-        result = await self.session.send_request(request, Result, progress_callback=on_progress)
-        return dict((result.meta or {})[_AS_SENT])
+        await self.session.send_request(request, Result, progress_callback=on_progress)
+        return _as_sent.get()
 
     async def listen(self) -> None:
         """Hear of list changes from a 2026 server, which tells only those who ask. Older ones tell unasked."""
@@ -109,7 +110,7 @@ class Connection:
                 if error.code == METHOD_NOT_FOUND and not (offered and offered.tools):
                     return []
                 raise
-            entries += (page.meta or {})[_AS_SENT]
+            entries += _as_sent.get()["tools"]
             if not (cursor := page.next_cursor):
                 return entries
             if cursor in cursors or len(cursors) >= _MAX_PAGES or len(entries) > MAX_TOOLS_LISTED:
@@ -170,16 +171,18 @@ def _trusted_certificates() -> ssl.SSLContext:
 async def _keep_as_sent(message: Any, call_next: Any) -> Any:
     """The SDK drops fields that it does not know, and refuses a whole page for one flawed tool.
 
-    So it is shown only what it needs, and what the server sent rides along in `_meta`.
+    So it is shown only what it needs, and the task that asked reads the answer from `_as_sent`.
     """
     result = await call_next(message)
+    _as_sent.set(result)
     if message.method == "tools/call":
-        return {"content": [], "resultType": "complete", "_meta": {_AS_SENT: result}}
+        return {"content": [], "resultType": "complete"}
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
-    sound = []
-    for entry in result["tools"]:
-        with suppress(ValidationError):
-            validate_server_result("tools/list", message.context.protocol_version, {**result, "tools": [entry]})
-            sound.append(entry)
-    return {**result, "tools": sound, "_meta": {_AS_SENT: result["tools"]}}
+    with_headers = []  # on 2026-07-28 the SDK copies some arguments into HTTP headers
+    for entry in result["tools"] if message.context.discover_result else ():
+        if "x-mcp-header" in repr(entry):
+            with suppress(ValidationError):
+                validate_server_result("tools/list", message.context.protocol_version, {**result, "tools": [entry]})
+                with_headers.append(entry)
+    return {**result, "tools": with_headers}
