@@ -5,6 +5,7 @@ python -m benchmarks.gateway FOLDER [COPIES]
 Each catalog is served by its own scripted server. COPIES repeats every tool under new names. Linux only.
 """
 
+import atexit
 import json
 import os
 import re
@@ -69,6 +70,7 @@ class HttpPeer(Peer):
     def __init__(self, command):
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         ports = (re.search(r"(?:^|:)(\d+)(?:/mcp)?$", line) for line in self.process.stdout)
+        atexit.register(self.process.terminate)
         self.port = int(next(filter(None, ports))[1])
         self.connection = HTTPConnection("127.0.0.1", self.port)
 
