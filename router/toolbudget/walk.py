@@ -90,9 +90,9 @@ def nullable_as_union(node: Json) -> None:
 def copy_json(value: Any) -> Any:
     """A deep copy in which no two places share an object, several times faster than `copy.deepcopy`."""
     if isinstance(value, dict):
-        return {key: copy_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [copy_json(item) for item in value]
+        return {key: item if type(item) is str else copy_json(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) is str else copy_json(item) for item in value]
     return value
 
 

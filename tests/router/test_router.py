@@ -26,7 +26,7 @@ def exchange(asked, name, answer):
 
 
 def wordy(name, sentences):
-    filler = " ".join(f"People have found it pleasant on occasion number {'x' * at}." for at in range(sentences))
+    filler = " ".join(f"Bakers enjoy the smell of {'very ' * at}warm loaves." for at in range(sentences))
     return {"name": name, "description": f"Bake bread. It cannot be undone. {filler}"}
 
 
@@ -216,21 +216,27 @@ def test_the_rewriter_serves_unsure_turns_and_never_blocks(examples, router):
 
 
 def test_a_collapsed_registry_sends_the_merged_tool_and_resolves_it():
-    shared = {name: {"type": "string", "description": f"The {name} whose readings are to be shown."} for name in "abcd"}
+    shared = {
+        name: {"type": "string", "description": f"Which {name} meter, as printed on its label."} for name in "abcdefgh"
+    }
     tools = [
         {
-            "name": f"get_report_{period}",
+            "name": f"get_meter_report_{period}",
             "description": f"Get the {period} report.",
-            "inputSchema": {"properties": shared},
+            "inputSchema": {"type": "object", "properties": shared},
         }
         for period in ("daily", "weekly", "monthly")
     ]
     router = Router(tools, collapse=True)
     picked = router.route("show the weekly report")
     (merged,) = picked.tools("anthropic")
-    call = picked.resolve(merged["name"], {"mode": "weekly", "a": "x"})
-    assert (call.tool.id, call.arguments) == ("get_report_weekly", {"a": "x"})
-    assert set(router.route("report", exclude=["*daily"]).ids) == {"get_report_weekly", "get_report_monthly"}
+    (mode,) = (mode for mode in merged["input_schema"]["properties"]["mode"]["enum"] if "weekly" in mode)
+    call = picked.resolve(merged["name"], {"mode": mode, "a": "x"})
+    assert (call.tool.id, call.arguments) == ("get_meter_report_weekly", {"a": "x"})
+    assert set(router.route("report", exclude=["*daily"]).ids) == {
+        "get_meter_report_weekly",
+        "get_meter_report_monthly",
+    }
 
 
 def test_explain(router):

@@ -34,5 +34,14 @@ def inside_paste(row: Row, data: Data, random: Random) -> Row:
     return replace(row, query="\n".join(lines), kind="long")
 
 
+def after_other_step(row: Row, earlier: list[Row]) -> Row:
+    """A request that stands alone, in a conversation that has already used its server for something else."""
+    messages = []
+    for step in earlier:
+        calls = [{"function": {"name": need[0].replace("/", "__", 1)}} for need in step.needs]
+        messages += [{"role": "user", "content": step.query}, {"role": "assistant", "tool_calls": calls}]
+    return replace(row, messages=tuple(messages), kind="next")
+
+
 def after_other_topic(row: Row, dialogues: list[Row], random: Random) -> Row:
     return replace(row, messages=random.choice(dialogues).messages, kind="switch" if row.needs else "none")

@@ -1,5 +1,6 @@
 """Held-out turns, played against registries of many sizes, with and without examples."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +16,7 @@ from toolbudget.ranking.features import Shortlist, shortlist
 from toolbudget.ranking.index import Index
 from toolbudget.ranking.vectors import DiskVectors
 from toolbudget.ranking.words import STOP_WORDS, split_words
-from training.routing.augment import after_other_topic, as_request, inside_paste, is_simple, joined
+from training.routing.augment import after_other_step, after_other_topic, as_request, inside_paste, is_simple, joined
 from training.routing.bundle import BUNDLED_SOURCES, examples_by_tool
 from training.routing.corpus import PUBLIC_SUITES, Data, Row
 
@@ -93,11 +94,19 @@ class Stage:
         if len(simple) < 4 or not dialogues:
             return []
         some = simple[: len(simple) // 14]
+        alone, by_server = [row for row in rows if not row.messages and row.kind != "long"], defaultdict(list)
+        for row in alone:
+            by_server[self._server(row)].append(row)
+        next_steps = [row for row in alone[::5] if len(by_server[self._server(row)]) > 10]
         return [
             *(joined(random.sample(simple, random.choice((2, 2, 3, 4))), random) for _ in some),
             *(inside_paste(row, self.data, random) for row in some[::2]),
             *(after_other_topic(row, dialogues, random) for row in some),
+            *(after_other_step(row, random.sample(by_server[self._server(row)], 2)) for row in next_steps),
         ]
+
+    def _server(self, row: Row) -> str | None:
+        return self.data.tools[row.needs[0][0]].server
 
     def _stuffed(self, rows: list[Row], number: int) -> Tool:
         """A decoy whose description is a heap of the words that requests use."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from toolbudget.ranking.ranker import Ranking, order, score
+from toolbudget.ranking.ranker import Ranking, score
 from training.routing.corpus import PUBLIC_SUITES
 from training.routing.episodes import Episode
 
@@ -51,12 +51,14 @@ def fit_ranker(episodes: list[Episode]) -> dict[str, np.ndarray]:
 
 
 def fit_heads(episodes: list[Episode], ranker: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    rankings = [order(episode.listed, score(episode.listed.features, ranker)) for episode in episodes]
+    scored = [score(episode.listed.features, ranker) for episode in episodes]
+    rankings = [Ranking.of(episode.listed, scores.tolist()) for episode, scores in zip(episodes, scored, strict=True)]
     features, complete, recall = [], [], defaultdict(list)
-    for episode, ranking in zip(episodes, rankings, strict=True):
+    for episode, scores, ranking in zip(episodes, scored, rankings, strict=True):
         if episode.row.needs:
-            met = np.cumsum(_meets_in_order(episode, ranking), axis=1)[:, :8] > 0
-            features.append(ranking.confidence_features(np.cumsum(ranking.scores[:8])))
+            best = np.argsort(-scores)[:7]
+            met = np.cumsum(episode.meets[:, best], axis=1) > 0
+            features.append([ranking.confidence_features(sent) for sent in np.cumsum(scores[best]).tolist()])
             complete.append(met.all(0))
             row = episode.row
             recall[row.source if row.source in PUBLIC_SUITES else row.kind].append(met[:, :5][:, -1].mean())
@@ -74,8 +76,3 @@ def fit_heads(episodes: list[Episode], ranker: dict[str, np.ndarray]) -> dict[st
         "chat_bias": chat.intercept_,
         "chat_threshold": np.array([max(0.5, threshold)]),
     }
-
-
-def _meets_in_order(episode: Episode, ranking: Ranking) -> np.ndarray:
-    place = {row: at for at, row in enumerate(episode.listed.rows)}
-    return episode.meets[:, [place[row] for row in ranking.rows]]

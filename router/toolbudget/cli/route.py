@@ -61,6 +61,7 @@ def command(
         encoder=encoder,
         bundled_examples=bundled_examples,
         model=model,
+        format=format,
         window=window,
         min_tools=min_tools,
         max_tools=max_tools,

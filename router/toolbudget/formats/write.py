@@ -1,7 +1,9 @@
 """Write tools in a provider's shape."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from toolbudget.errors import LimitError
@@ -20,6 +22,17 @@ class Prepared:
     repairs: tuple[Repair, ...]
     renames: dict[str, str]
     """The original of each parameter that had to be renamed."""
+    shape: Format
+
+    def entry(self) -> Json:
+        """A fresh copy each time, which the caller may edit."""
+        entry: Json = pickle.loads(self._frozen_entry)
+        return entry
+
+    @cached_property
+    def _frozen_entry(self) -> bytes:
+        # Thawing these bytes, which never leave the process, is several times faster than a copy in Python.
+        return pickle.dumps(write_entry(self.tool, self.shape))
 
 
 def prepare(tool: Tool, shape: Format, name: str | None = None) -> Prepared:
@@ -35,7 +48,7 @@ def prepare(tool: Tool, shape: Format, name: str | None = None) -> Prepared:
         tool = replace(tool, extras=copy_json(tool.extras))
         for place in (tool.extras, tool.extras.get(shape.wrapper or "", {})):
             place |= {"strict": False} if "strict" in place else {}
-    return Prepared(replace(tool, name=name or tool.name, schema=schema), tuple(repairs), renames)
+    return Prepared(replace(tool, name=name or tool.name, schema=schema), tuple(repairs), renames, shape)
 
 
 def write_entry(tool: Tool, shape: Format) -> Json:
@@ -55,9 +68,13 @@ def write_entry(tool: Tool, shape: Format) -> Json:
 
 def write_tools(tools: Sequence[Tool], shape: Format) -> list[Json]:
     """The value of a request's `tools`."""
-    if shape.max_tools and len(tools) > shape.max_tools:
-        raise LimitError(f"{shape.name} takes at most {shape.max_tools} tools in a request, not {len(tools)}")
-    return shape.wrap([write_entry(tool, shape) for tool in tools])
+    return wrap_entries([write_entry(tool, shape) for tool in tools], shape)
+
+
+def wrap_entries(entries: list[Json], shape: Format) -> list[Json]:
+    if shape.max_tools and len(entries) > shape.max_tools:
+        raise LimitError(f"{shape.name} takes at most {shape.max_tools} tools in a request, not {len(entries)}")
+    return shape.wrap(entries)
 
 
 def dump_tool(tool: Tool) -> Json:

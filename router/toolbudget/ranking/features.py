@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from toolbudget.ranking.encoders import TunedEncoder
 from toolbudget.ranking.index import Index
 from toolbudget.ranking.request import Request
-from toolbudget.ranking.weights import Floats
+from toolbudget.ranking.weights import Floats, dots
 from toolbudget.ranking.words import terms
 
 Rows = NDArray[np.intp]
 SHORTLIST = 40
 _DENSE_WEIGHT, _KEYWORD_WEIGHT = 18.0, 1.6
 _FLOOR = -14.0  # log-probabilities below this all mean "no"
-_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Shortlist:
     rows: Rows
     features: Floats
     """A row for each tool. Changing the columns means fitting the ranker again."""
-    turn: Floats
+    turn: list[float]
     """Features of the turn as a whole."""
     vector: Floats
     """The whole request's."""
@@ -58,6 +57,7 @@ def shortlist(
     top_dense, top_keyword = dense.max(1, keepdims=True), keyword.max(1, keepdims=True)
     server_chance = np.bincount(index.server_of, chances[0] + chances[-1]) / 2
     dense, keyword, chances = dense[:, rows], keyword[:, rows], chances[:, rows]
+    history = history_keyword[rows]
     log_chance = np.maximum(np.log(chances), _FLOOR) / 5
     by_view = np.array([dense, dense - top_dense, log_chance, np.log1p(keyword), keyword / (top_keyword + 0.3)])
     # Each tool is also judged on the view that suits it best, so that every step of a request gets its own winner.
@@ -67,27 +67,27 @@ def shortlist(
     about_view = np.array(
         [[one / 5 for one in asking], [log1p(len(one)) / 2 for one in view_terms], top_dense[:views, 0].tolist()]
     )
-    top_context = top_dense[-1, 0] * has_context
-    turn = [top_dense[0, 0], log1p(top_keyword[0, 0]), top_context, log1p(len(view_terms[0])) / 2, log(views)]
+    tops = top_dense[:, 0].tolist()
+    turn = [tops[0], log1p(top_keyword[0, 0]), tops[-1] * has_context, log1p(len(view_terms[0])) / 2, log(views)]
     turn += [has_context, request.is_paste, request.is_foreign, max(asking) / 5]
-    features = np.vstack(
+    features = np.concatenate(
         [
             by_view[:, 0],
             by_view[:, best, np.arange(len(rows))],
             about_view[:, best],
             by_view[:3, likeliest_ask],
             by_view[:, :views].max(1),
-            np.sqrt(chances[:views].mean(0)),
+            np.sqrt(chances[:views].sum(0, keepdims=True) / views),
             by_view[:3, -1] * has_context,
-            history_keyword[rows] / (history_keyword[rows].max() + 0.3),
-            *_company(index, rows, server_chance, called),
-            *_words(index, rows, view_terms[0]),
+            [history / (history.max() + 0.3)],
+            _company(index, rows, server_chance, called),
+            _words(index, rows, view_terms[0]),
             index.traits[:, rows],
             np.array(turn)[:, None].repeat(len(rows), 1),
         ],
         dtype=np.float32,
     )
-    return Shortlist(rows, features.T, np.array(turn, np.float32), vectors[0])
+    return Shortlist(rows, features.T, turn, vectors[0])
 
 
 def _view_terms(request: Request) -> list[list[int]]:
@@ -99,9 +99,7 @@ def _view_terms(request: Request) -> list[list[int]]:
 
 
 def _similarities(index: Index, vectors: Floats) -> Floats:
-    # In blocks too small for BLAS to start threads, which would spin on every core between requests.
-    blocks = (index.vectors[at : at + _BLOCK] for at in range(0, len(index.vectors), _BLOCK))
-    dense: Floats = np.concatenate([(block @ vectors[:, :, None])[:, :, 0] for block in blocks], axis=1)
+    dense = dots(index.vectors, vectors)
     if not isinstance(index.encoder, TunedEncoder):
         # Each model has its own range of cosines, so standardise them to the one that the ranker learned.
         dense = (dense - dense.mean(1, keepdims=True)) / (dense.std(1, keepdims=True) + 1e-3) * 0.12 + 0.03
@@ -125,10 +123,10 @@ def _company(index: Index, rows: Rows, server_chance: NDArray[np.floating], call
     """How each tool stands to the likeliest one, and to those that the conversation has used."""
     server, own = index.server_of[rows], index.vectors[rows]
     features = np.zeros((7, len(rows)), np.float32)
-    features[0] = own @ own[0]
+    features[0] = np.vecdot(own, own[0])
     if called:
         features[1], features[2] = rows == called[-1], (rows[:, None] == called).any(1)
-        features[3] = own @ index.vectors[called[-1]]
+        features[3] = np.vecdot(own, index.vectors[called[-1]])
     if len(server_chance) > 1:
         features[4], features[5] = server_chance[server], server == server[0]
         if called:

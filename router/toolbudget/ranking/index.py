@@ -1,13 +1,13 @@
 """What ranking needs to know about a list of tools. It is immutable; a new one reuses all it can of the last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from toolbudget.ranking.encoders import Encoder
 from toolbudget.ranking.keywords import Bag, Keywords, make_bag
-from toolbudget.ranking.tool_text import parameter_text, server_words, summary, with_gloss
+from toolbudget.ranking.tool_text import parameter_text, server_words, shared_openings, summary, with_gloss
 from toolbudget.ranking.vectors import Progress, VectorStore, embed_groups
 from toolbudget.ranking.weights import Floats, unit
 from toolbudget.ranking.words import STOP_WORDS, split_name, terms
@@ -16,10 +16,10 @@ from toolbudget.tool import Tool
 MAX_EXAMPLES = 24
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
+class _Entry(NamedTuple):
     tool: Tool
     examples: tuple[str, ...]
+    skip: int
     name_bag: Bag
     text_bag: Bag
     example_bag: Bag
@@ -40,9 +40,9 @@ class Index:
         self.row_of = {tool.id: row for row, tool in enumerate(tools)}
         self._entries: list[_Entry] = []
         old_rows = []
-        for tool, own in zip(tools, examples, strict=True):
-            old_row = previous._find(tool, own) if previous else -1
-            self._entries.append(previous._entries[old_row] if previous and old_row >= 0 else _make_entry(tool, own))
+        for source in zip(tools, examples, shared_openings(tools), strict=True):
+            old_row = previous._find(source) if previous else -1
+            self._entries.append(previous._entries[old_row] if previous and old_row >= 0 else _make_entry(*source))
             old_rows.append(old_row)
         fresh = [row for row, old_row in enumerate(old_rows) if old_row < 0]
         vectors = _embed([self._entries[row] for row in fresh], encoder, store, progress)
@@ -62,20 +62,18 @@ class Index:
         self.server_of = np.array([servers[tool.server] for tool in tools], np.intp)
         self.servers = Keywords([make_bag((terms(server_words(server)), 1)) for server in servers])
 
-    def _find(self, tool: Tool, examples: tuple[str, ...]) -> int:
-        row = self.row_of.get(tool.id, -1)
-        if row < 0:
-            return -1
-        entry = self._entries[row]
-        return row if (entry.tool is tool or entry.tool == tool) and entry.examples == examples else -1
+    def _find(self, source: tuple[Tool, tuple[str, ...], int]) -> int:
+        row = self.row_of.get(source[0].id)
+        return row if row is not None and self._entries[row][:3] == source else -1
 
 
-def _make_entry(tool: Tool, examples: tuple[str, ...]) -> _Entry:
+def _make_entry(tool: Tool, examples: tuple[str, ...], skip: int) -> _Entry:
     name = terms(with_gloss(tool.name))
     text = (terms(with_gloss(tool.description)), 1), (terms(server_words(tool.server)), 1), (name, 2)
     return _Entry(
         tool,
         examples,
+        skip,
         make_bag((terms(split_name(tool.name)), 1)),
         make_bag(*text, (terms(parameter_text(tool)), 0.5)),
         make_bag((terms(with_gloss(" ".join(examples[:MAX_EXAMPLES]))), 1)),
@@ -94,7 +92,9 @@ def _stuffing(description: str) -> float:
 def _embed(entries: Sequence[_Entry], encoder: Encoder, store: VectorStore, progress: Progress | None) -> Floats:
     """A tool's own text, drawn towards the mean of its examples the more of them it has."""
     rows = [row for row, entry in enumerate(entries) if entry.examples]
-    groups = [(summary(entry.tool),) for entry in entries] + [entries[row].examples[:MAX_EXAMPLES] for row in rows]
+    groups = [(summary(entry.tool, entry.skip),) for entry in entries] + [
+        entries[row].examples[:MAX_EXAMPLES] for row in rows
+    ]
     means = embed_groups(groups, encoder, store, progress)
     vectors = np.array(means[: len(entries)], np.float32)
     for row, mean in zip(rows, means[len(entries) :], strict=True):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,32 +24,29 @@ def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
     return np.array([term << 32 | (count if count < 255 else 255) for term, count in counts.items()], np.uint64)
 
 
-def expand_ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Every index of several ranges, end to end."""
-    return np.asarray(np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes))
-
-
 class Keywords:
     def __init__(self, bags: Sequence[Bag]) -> None:
         self._size = len(bags)
-        rows = np.repeat(np.arange(self._size, dtype=np.uint64), [len(bag) for bag in bags])
-        postings = np.sort(np.concatenate([*bags, np.empty(0, np.uint64)]) | rows << np.uint64(8))
-        self._terms = (postings >> np.uint64(32)).astype(np.uint32)
+        rows = np.arange(0, self._size << 8, 1 << 8, dtype=np.uint64).repeat(list(map(len, bags)))
+        postings = np.sort(np.concatenate([*bags, np.empty(0, np.uint64)]) | rows)
+        terms = (postings >> np.uint64(32)).astype(np.uint32)
         self._rows = (postings.astype(np.uint32) >> 8).astype(np.intp)
         counts = postings.astype(np.uint8) / np.float32(_STEPS)
         self.lengths: Floats = np.bincount(self._rows, counts, self._size).astype(np.float32)
-        self._documents = np.count_nonzero(self.lengths)
-        mean_length = np.float32(max(1.0, self.lengths.sum() / max(1, self._documents)))
-        self._saturated = counts / (counts + (K1 * (1 - B + B * self.lengths / mean_length))[self._rows])
+        starts = np.flatnonzero(np.concatenate([[len(terms) > 0], terms[1:] != terms[:-1]]))
+        sizes = np.diff(starts, append=len(terms))
+        self._spans = dict(zip(terms[starts].tolist(), pairwise([*starts.tolist(), len(terms)]), strict=True))
+        documents = np.count_nonzero(self.lengths)
+        rarity = (np.log((documents + 1) / (sizes + 0.5)) / np.log((documents + 2) / 1.5)).astype(np.float32)
+        mean_length = np.float32(max(1.0, self.lengths.sum() / max(1, documents)))
+        damping = K1 * (1 - B + B * self.lengths / mean_length)
+        self._weights = rarity.repeat(sizes) * counts / (counts + damping[self._rows])
 
     def scores(self, queries: Sequence[Sequence[int]]) -> Floats:
         """A row of scores for each query, scaled so that a term that only one document has is worth at most 1."""
-        terms = np.fromiter(chain.from_iterable(queries), np.uint32)
-        starts = self._terms.searchsorted(terms)
-        sizes = self._terms.searchsorted(terms, "right") - starts
-        hits = expand_ranges(starts, sizes)
-        offsets = np.repeat(np.arange(len(queries)) * self._size, [len(query) for query in queries])
-        rarity = np.log((self._documents + 1) / (sizes + 0.5)) / np.log((self._documents + 2) / 1.5)
-        cells = self._rows[hits] + np.repeat(offsets, sizes)
-        totals = np.bincount(cells, self._saturated[hits] * np.repeat(rarity, sizes), len(queries) * self._size)
-        return totals.astype(np.float32).reshape(len(queries), self._size)
+        totals = np.zeros((len(queries), self._size), np.float32)
+        for at, query in enumerate(queries):
+            if spans := [slice(*self._spans[term]) for term in query if term in self._spans]:
+                rows, weights = (np.concatenate([part[span] for span in spans]) for part in (self._rows, self._weights))
+                totals[at] = np.bincount(rows, weights, self._size)
+        return totals

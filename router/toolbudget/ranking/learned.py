@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolbudget.errors import LoadError
-from toolbudget.ranking.keywords import expand_ranges
 from toolbudget.ranking.request import Request
 from toolbudget.ranking.weights import Floats
 from toolbudget.ranking.words import split_words, stem, term_id
@@ -62,8 +61,8 @@ class Learned:
         logits = _WORD_WEIGHT * (by_words + self.word_bias)
         familiarity = by_words.max() / self.usual[0]
         if encoder == self.encoder:
-            logits = logits + _MEANING_WEIGHT * (self.meaning @ vector + self.meaning_bias)
-            familiarity = 1 + ((self.centres @ vector).max() - self.usual[1]) / 0.15
+            logits = logits + _MEANING_WEIGHT * (np.vecdot(self.meaning, vector) + self.meaning_bias)
+            familiarity = 1 + (np.vecdot(self.centres, vector).max() - self.usual[1]) / 0.15
         shares = np.exp(logits - logits.max())
         shares /= shares.sum()
         chances: dict[str, float] = {}
@@ -77,7 +76,7 @@ class Learned:
         rows = rows[self.features.take(rows, mode="clip") == features]
         weights = self.rarity[rows] / max(1e-6, float(np.linalg.norm(self.rarity[rows])))
         sizes = self.starts[rows + 1] - self.starts[rows]
-        cells = expand_ranges(self.starts[rows], sizes)
+        cells = np.arange(sizes.sum()) + (self.starts[rows] - sizes.cumsum() + sizes).repeat(sizes)
         totals = np.bincount(self.classes[cells], self.values[cells] * np.repeat(weights, sizes), len(self.sets))
         return totals.astype(np.float32)
 

@@ -56,11 +56,13 @@ def read_request(query: str, history: Sequence[Message] = ()) -> Request:
             clauses += halves
         runs.append((start, len(clauses)))
         asking += [asks(sentence)] * (len(clauses) - start)
-    views = dict.fromkeys([(0, len(clauses)), *runs, *((at, at + 1) for at in range(len(clauses)))])
+    views = _views(len(clauses), runs)
     context, history_terms = _read_history(history, " ".join(clauses))
-    return Request(
-        language_sample, tuple(clauses), tuple(asking), tuple(views), is_foreign, is_paste, context, history_terms
-    )
+    return Request(language_sample, tuple(clauses), tuple(asking), views, is_foreign, is_paste, context, history_terms)
+
+
+def _views(count: int, runs: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    return tuple(dict.fromkeys([(0, count), *runs, *((at, at + 1) for at in range(count))]))
 
 
 def split_sentences(text: str) -> list[str]:

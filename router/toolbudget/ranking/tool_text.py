@@ -1,5 +1,8 @@
 """The text that a tool is found by."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from toolbudget.ranking.glossary import gloss
 from toolbudget.ranking.words import split_name, split_words
 from toolbudget.tool import Tool
@@ -7,6 +10,7 @@ from toolbudget.walk import properties
 
 _DESCRIPTION_WORDS = 42
 _PARAMETER_NAMES = 6
+_BOILERPLATE_USES = 6
 _KEYWORD_CHARS = 3_000
 # File stems that say nothing about the tools inside.
 _GENERIC_SERVERS = frozenset({"tools", "catalog", "functions", "mcp", "server", "default"})
@@ -16,11 +20,21 @@ def server_words(server: str | None) -> str:
     return " ".join(word for word in split_words(server or "") if word not in _GENERIC_SERVERS)
 
 
-def summary(tool: Tool) -> str:
+def shared_openings(tools: Sequence[Tool]) -> list[int]:
+    """For each tool, the length of a first sentence that many others start with too, and so tells none apart."""
+    openings = [tool.description.partition(". ")[0] for tool in tools]
+    uses = Counter(openings)
+    return [
+        len(opening) + 2 if uses[opening] >= _BOILERPLATE_USES and len(tool.description) > len(opening) + 10 else 0
+        for tool, opening in zip(tools, openings, strict=True)
+    ]
+
+
+def summary(tool: Tool, skip: int = 0) -> str:
     """What is embedded. It is short because encoding is most of indexing, and descriptions lead with their point."""
     name, server = split_name(tool.name), server_words(tool.server)
     title = name if server.replace(" ", "") in name.replace(" ", "") else f"{server} {name}"
-    description = " ".join(tool.description[:600].split()[:_DESCRIPTION_WORDS])[:320]
+    description = " ".join(tool.description[skip : skip + 600].split()[:_DESCRIPTION_WORDS])[:320]
     parameters = " ".join(split_name(str(name)) for name in list(properties(tool.schema))[:_PARAMETER_NAMES])
     return f"{title}: {description} ({parameters})" if parameters else f"{title}: {description}"
 

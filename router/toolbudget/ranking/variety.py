@@ -3,23 +3,20 @@
 import numpy as np
 
 from toolbudget.ranking.features import Rows
-from toolbudget.ranking.weights import Floats
+from toolbudget.ranking.weights import Floats, dots
 
 _NEAR_IDENTICAL = 0.9
 _COPIES = 2  # two, since the user may have meant the other server's
 _PENALTY = 0.05
-_LOOKED_AT = 24
+_LOOKED_AT = 32
+_ABOVE = np.tri(_LOOKED_AT, k=-1, dtype=bool)
 
 
 def demote_copies(vectors: Floats, rows: Rows, scores: Floats) -> Floats:
     """`scores`, lowered for each tool that has enough near-identical ones above it."""
     top = np.argsort(-scores, kind="stable")[:_LOOKED_AT]
     own = vectors[rows[top]]
-    copies_above = np.tril(own @ own.T > _NEAR_IDENTICAL, -1).sum(1)
-    if copies_above.max() < _COPIES:
-        return scores
-    alike = (vectors[rows] @ own.T > _NEAR_IDENTICAL) & (
-        (scores[top] > scores[:, None]) | ((scores[top] == scores[:, None]) & (top < np.arange(len(rows))[:, None]))
-    )
-    lowered: Floats = np.where(alike.sum(1) >= _COPIES, scores * np.float32(_PENALTY), scores)
+    copies_above = ((dots(own, own) > _NEAR_IDENTICAL) & _ABOVE[: len(top), : len(top)]).sum(1)
+    lowered = scores.copy()
+    lowered[top[copies_above >= _COPIES]] *= _PENALTY
     return lowered

@@ -13,7 +13,6 @@ from toolbudget.router.scope import Scope
 from toolbudget.router.snapshot import Ranked, Snapshot
 from toolbudget.selection.packing import Packer
 from toolbudget.selection.result import Cost, Picked, Reason, Selection
-from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.models import model_info
 
 _SURE = 0.95
@@ -58,7 +57,7 @@ class Chooser:
 
     def _fit(self, ranked: Ranked, kept: dict[str, Reason], count: int | None) -> Selection:
         settings, shelf = self.settings, self.snapshot.shelf
-        model, counter = model_info(settings.model, settings.window), counter_for(settings.model)
+        model, counter = model_info(settings.model, settings.window), settings.counter
         scores = self._as_sent(ranked.scores, kept)
         candidates = [id for id in scores if id not in kept]
         count = self._how_many(ranked, kept, candidates) if count is None else count

@@ -7,6 +7,7 @@ from typing import TypedDict
 from toolbudget.budget.shares import Budget, Share
 from toolbudget.catalog import Filter
 from toolbudget.errors import InputError
+from toolbudget.tokens.counter import Counter, counter_for
 
 _TOOLS_BAND = Budget().tools
 MAX_TOOLS = 512
@@ -16,6 +17,8 @@ class Options(TypedDict, total=False):
     """None leaves a setting as it was. A turn's pins and filters add to the router's."""
 
     model: str | None
+    format: str | None
+    """The API that the tools are sent on, where a model bills them differently on each."""
     window: int | None
     min_tools: int | None
     max_tools: int | None
@@ -34,6 +37,7 @@ class Options(TypedDict, total=False):
 @dataclass(frozen=True)
 class Settings:
     model: str | None = None
+    format: str | None = None
     window: int | None = None
     min_tools: int = 3
     max_tools: int = 5
@@ -47,6 +51,10 @@ class Settings:
     @property
     def band(self) -> Share:
         return Share(min(_TOOLS_BAND.low, self.max_share), self.max_share)
+
+    @property
+    def counter(self) -> Counter:
+        return counter_for(self.model, self.format if self.model else None)
 
     def updated(self, options: Options) -> "Settings":
         if unknown := options.keys() - Options.__optional_keys__:

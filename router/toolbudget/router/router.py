@@ -28,7 +28,6 @@ from toolbudget.selection.shelf import Call, Shelf
 from toolbudget.sources.examples import read_examples
 from toolbudget.sources.labelled import read_training_rows
 from toolbudget.sources.load import load_tools
-from toolbudget.tokens.counter import counter_for
 from toolbudget.tool import Json, Tool
 
 if TYPE_CHECKING:
@@ -173,10 +172,10 @@ class Router:
 
     def warm(self, model: str | None = None, format: str = "openai") -> None:
         """Trim, count and repair every tool now, which otherwise happens when each is first picked."""
-        shelf, counter = self.snapshot.shelf, counter_for(model or self._settings.model)
+        shelf, counter = self.snapshot.shelf, self._settings.updated({"model": model, "format": format}).counter
         for tool in shelf.catalog.tools:
             shelf.tokens(tool.id, counter, self._settings.trim)
-            shelf.prepared(tool.id, format, self._settings.trim)
+            shelf.prepared(tool.id, format, self._settings.trim).entry()
         self._scope(self.snapshot, None).total_tokens(counter)
 
     def resolve(self, name: str, arguments: Json | str | None = None, *, within: Filter | None = None) -> Call:

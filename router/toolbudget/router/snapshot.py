@@ -6,8 +6,6 @@ from functools import lru_cache
 from itertools import islice
 from math import prod
 
-import numpy as np
-
 from toolbudget.catalog import Catalog
 from toolbudget.formats.messages import Message
 from toolbudget.ranking import ranker
@@ -40,7 +38,7 @@ class Ranked:
         if self.phrases:
             return prod(phrase.confidence(ids) for phrase in self.phrases)
         sent = sum(self.scores.get(id, 0.0) for id in ids)
-        return float(self.ranking.confidence(np.array([sent], np.float32))[0]) if self.ranking and ids else 0.0
+        return self.ranking.confidence(sent) if self.ranking and ids else 0.0
 
 
 class Snapshot:
@@ -70,10 +68,14 @@ class Snapshot:
         scores = dict(zip(ids, chances.tolist(), strict=True))
         if self.learned and suggestion:
             scores = self.learned.blend(scores, suggestion)
-            chances = np.array(list(scores.values()), np.float32)
         first = {id for group in named for id in sorted(group, key=lambda id: -scores[id])[:_NAMED_NAMESAKES]}
-        scores = {id: scores[id] for id in sorted(scores, key=lambda id: (id not in first, -scores[id]))}
-        return Ranked(scores, list(islice(scores, len(first))), called, request, ranker.order(listed, chances))
+        best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+        scores = {
+            id: scores[id] for id in (sorted(best_first, key=lambda id: id not in first) if first else best_first)
+        }
+        return Ranked(
+            scores, list(islice(scores, len(first))), called, request, Ranking.of(listed, list(scores.values()))
+        )
 
     def search(self, phrases: Sequence[str], scope: Scope, limit: int) -> Ranked:
         """Each phrase's best tool, then the rest by score."""

@@ -8,7 +8,7 @@ from toolbudget.budget.shares import Share, Status
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.base import Repair
 from toolbudget.formats.providers import get_format
-from toolbudget.formats.write import Prepared, write_tools
+from toolbudget.formats.write import Prepared, wrap_entries
 from toolbudget.selection.shelf import Call, Shelf
 from toolbudget.tokens.models import ModelInfo
 from toolbudget.tool import Json, Tool
@@ -102,7 +102,7 @@ class Selection:
 
     def tools(self, format: str = "openai") -> list[Json]:
         """The value of the request's `tools`; for Bedrock, of `toolConfig.tools`."""
-        return write_tools([prepared.tool for prepared in self._prepared(format)], get_format(format))
+        return wrap_entries([prepared.entry() for prepared in self._prepared(format)], get_format(format))
 
     def repairs(self, format: str = "openai") -> dict[str, tuple[Repair, ...]]:
         """What had to change in each tool's schema for this provider to accept it."""
