@@ -46,9 +46,11 @@ class Catalog:
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.tools = tuple(tools)
         self.by_id = {tool.id: tool for tool in tools}
-        self._by_name: dict[str, list[Tool]] = defaultdict(list)
+        self._by_name = {tool.name: tool for tool in tools}
+        self._namesakes: dict[str, list[Tool]] = defaultdict(list)
         for tool in tools:
-            self._by_name[tool.name].append(tool)
+            if self._by_name[tool.name] is not tool or tool.name in self._namesakes:
+                self._namesakes[tool.name].append(tool)
         self._names: dict[str, dict[str, str]] = {}
 
     def names(self, format: str) -> dict[str, str]:
@@ -60,7 +62,7 @@ class Catalog:
     def name_of(self, id: str, format: str) -> str:
         """One entry of `names`, without naming every tool where this one keeps its own."""
         name = self.by_id[id].name
-        is_own = len(self._by_name[name]) == 1 and is_valid_name(name, get_format(format).tool_names)
+        is_own = name not in self._namesakes and is_valid_name(name, get_format(format).tool_names)
         return name if is_own else self.names(format)[id]
 
     def find(self, name: str, within: Filter | None = None) -> Tool:
@@ -77,7 +79,7 @@ class Catalog:
         if name in self.by_id:
             return [self.by_id[name]]
         if name in self._by_name:
-            return self._by_name[name]
+            return self._namesakes.get(name) or [self._by_name[name]]
         prefixed = name.removeprefix("mcp__").replace("__", "/", 1)  # as MCP clients name tools
         tool = self.by_id.get(prefixed) or self._by_sent_name.get(name)
         return [tool] if tool else []

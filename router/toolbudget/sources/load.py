@@ -37,7 +37,8 @@ def iter_tools(source: Any, server: str | None = None, origin: Origin | None = N
         yield from read_tools(source.model_dump(mode="json", by_alias=True, exclude_none=True), origin, server)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
         for at, item in enumerate(source):
-            yield from iter_tools(item, server, origin.child(at))
+            # A router replacing one tool of thousands passes the rest back as they are.
+            yield from (item,) if isinstance(item, Tool) and not server else iter_tools(item, server, origin.child(at))
     else:
         check_nesting(source, str(origin))
         yield from value_tools(copy_json(source), origin, server)
