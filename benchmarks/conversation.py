@@ -25,6 +25,7 @@ from toolbudget.conversation.policy import Policy
 from toolbudget.conversation.replies import ModelCall, result_messages, write_result
 from toolbudget.formats.providers import get_format
 from toolbudget.formats.write import write_entry
+from toolbudget.ranking.encoders import get_encoder
 from toolbudget.tokens.counter import counter_for
 
 TURNS, SMALL, FOCUS = 20, 50, 3
@@ -39,17 +40,6 @@ SETUPS = (
 
 
 stock_of = cache(lambda router: Policy(router).stock)
-
-
-class Remembering(Router):
-    """Every set-up asks the same searches, so each is run once."""
-
-    def __init__(self, tools):
-        super().__init__(tools)
-        self._found = cache(super().search)
-
-    def search(self, phrases, limit, within):
-        return self._found(tuple(phrases), limit)
 
 
 class Way:
@@ -217,9 +207,11 @@ def main():
     options = parser.parse_args()
     tools = load_tools(options.data / "catalogs/mcp")
     cases = list(map(json.loads, (options.data / "bench/mcp_real/queries.jsonl").read_text().splitlines()))
-    large, scores = Remembering(tools), defaultdict(Counter)
+    encoder = get_encoder()
+    encoder.embed_request = cache(encoder.embed_request)  # every set-up asks much the same
+    large, scores = Router(tools), defaultdict(Counter)
     for played in conversations(cases, options.conversations, options.seed):
-        for router in (large, Remembering(small_registry(tools, played, options.seed))):
+        for router in (large, Router(small_registry(tools, played, options.seed))):
             for setup in SETUPS:
                 for way in (Way, All, Naive, SearchOnly, Ours):
                     scores[len(router.tools), setup.model, way.name] += play(way(router, setup), played, options)

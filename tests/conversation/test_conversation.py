@@ -1,5 +1,6 @@
 import copy
 import json
+import random
 
 import pytest
 from anthropic.types import Message
@@ -103,7 +104,7 @@ def test_requests_stay_valid_when_the_registry_changes(model, keeps, gone):
 
 
 def test_a_list_that_has_what_is_needed_stays_as_it_is(router):
-    agent = Agent(Conversation(router), "openai-responses", "gpt-5", instructions=SYSTEM)
+    agent = Agent(Conversation(router, window=200_000), "openai-responses", "gpt-5", instructions=SYSTEM)
     for text in (REFUND, "Thanks!", "What is seven times eight?", REFUND):
         agent.say(text)
     assert agent.provider.cache_breaks() == 0
@@ -131,6 +132,7 @@ def test_the_share_evicts_unless_the_provider_would_refuse(router, format, model
 def test_idle_tools_go_when_nothing_is_cached(router):
     def carried(**marks):
         messages = [*user("Read gauge_1"), {"role": "assistant", "content": SYSTEM}, *user("Read gauge_2")]
+        messages += [{"role": "assistant", "content": "Done."}, *user("Read gauge_3 and gauge_4")]
         messages += [{"role": "assistant", "content": "Done."}, *user(REFUND)] * 2
         return Conversation(router).prepare({"model": "claude-sonnet-5", "messages": messages} | marks).ids
 
@@ -274,3 +276,17 @@ def test_a_requests_own_tools_are_sent_word_for_word(format):
 def test_a_request_with_no_tools_is_left_alone():
     body = {"model": "gpt-5.6", "input": "Hello"}
     assert Conversation().prepare(body).body == body
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("format", "model"), APPENDING + LISTING)
+def test_any_mix_of_turns_replicas_and_habits_is_valid(router, format, model, seed):
+    chance = random.Random(seed)
+    agent = Agent(Conversation(router, window=24_000), format, model)
+    for _ in range(10):
+        if chance.random() < 0.3:
+            agent.conversation = Conversation(router, window=24_000)
+        agent.keeps = chance.random() < 0.5
+        agent.provider.preamble = chance.choice(["", "Let me look."])
+        text = chance.choice([*WANTS, "Thanks!", f"Read gauge_{chance.randrange(9)} and gauge_50"])
+        assert agent.say(text) == ([WANTS[text]] if text in WANTS else [])

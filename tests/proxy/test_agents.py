@@ -1,7 +1,9 @@
 """Whole conversations through the proxy, on the real SDKs, against an upstream that enforces the providers' rules."""
 
 import json
+import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import openai
@@ -65,6 +67,7 @@ def test_a_search_beside_words_or_another_call(proxy, upstream, kind, model, str
 @pytest.mark.parametrize(("kind", "model"), [*ONE_OF_EACH, (ChainingApp, "gpt-5.6")])
 def test_requests_stay_valid_when_every_turn_meets_a_new_process(proxy, upstream, kind, model, stream):
     app = kind(proxy.url, model, stream)
+    app.say("Hello")
     app.history.append({"role": "user", "content": MISLEADING})
     assert app.ask() == [WANTS[MISLEADING]]
     proxy.restart()
@@ -74,11 +77,21 @@ def test_requests_stay_valid_when_every_turn_meets_a_new_process(proxy, upstream
     assert upstream.provider.refusals == []
 
 
+def test_a_reply_lost_from_a_stored_chain_is_owned_up_to(proxy, upstream):
+    app = ChainingApp(proxy.url, "gpt-5.6", stream=True)
+    app.history.append({"role": "user", "content": MISLEADING})
+    app.ask()
+    app.history[0]["output"] = "Sunny in Oslo"
+    proxy.restart()
+    app.ask()
+    assert re.search("missing from this record.*Sunny in Oslo", json.dumps(upstream.provider.bodies[-1]["input"]))
+
+
 @pytest.mark.parametrize(("kind", "model"), [*ONE_OF_EACH, (ChainingApp, "gpt-5.6")])
 @pytest.mark.parametrize("habit", [{"preamble": "Let me look."}, {"also_calls": "merge_pull_request"}], ids=str)
 def test_a_half_seen_search_may_be_forgotten(proxy, upstream, kind, model, habit):
     vars(upstream.provider).update(habit)
-    app = kind(proxy.url, model, stream=not (kind is ChainingApp and "preamble" in habit))
+    app = kind(proxy.url, model, stream=True)
     app.history.append({"role": "user", "content": MISLEADING})
     calls = app.ask()
     proxy.restart()
@@ -189,3 +202,14 @@ def test_a_search_that_fails_falls_back_to_every_tool(proxy, upstream, monkeypat
     assert app.say(MISLEADING) == [WANTS[MISLEADING]]
     assert upstream.provider.bodies[1]["tools"] == app.settings["tools"]
     assert_no_trace(app)
+
+
+def test_conversations_at_once_do_not_mix(proxy, upstream):
+    def talk(number):
+        kind, model = ONE_OF_EACH[number % 3]
+        app, texts = kind(proxy.url, model, stream=number % 2 == 0), [MISLEADING, REFUND][:: 1 if number < 3 else -1]
+        return [app.say(text) for text in texts] == [[WANTS[text]] for text in texts]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(talk, range(6)))
+    assert upstream.provider.refusals == []

@@ -11,7 +11,7 @@ from toolbudget.formats.providers import get_format
 from toolbudget.selection.offer import UNTRIMMED
 from toolbudget.selection.result import Picked
 
-_IDLE_TURNS = 3
+_IDLE_TURNS = 2
 _REFILL = 0.6  # evicting loses the cache, so it makes room for more than one turn
 
 
@@ -142,7 +142,7 @@ class Carrier:
     def _worth_having(self, step: Step, is_changing: bool) -> list[Picked]:
         """The picks to carry: each new one must be likely enough to repay its tokens, and all of them a lost cache."""
         terms, carried = self.terms, self.carried
-        picks = [one for one in self.stock.picks(step, terms) if one.reason in ("ranked", "named")]
+        picks = self.stock.picks(step, terms)
         miss = terms.miss(self._size, self._usual)
         gains = {
             one.id: (1 if one.reason == "named" else one.score) * miss - terms.load(one.tokens)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from toolbudget.budget.shares import Budget, Share
+from toolbudget.budget.shares import Share
 from toolbudget.errors import UnknownModelError
 from toolbudget.router.options import Settings
 from toolbudget.tokens.counter import Counter, counter_for
@@ -23,9 +23,9 @@ _TURNS_AHEAD = 8
 _GROWTH = 6_000  # tokens of history to come, on average over those turns
 _CHANGE_RATE, _MISS_RATE = 0.7, 0.2
 _PICKS = 5
-_SEARCH = 1_500  # writing a search, and the wait for it, as input tokens
-_REUSE = 0.01  # the chance that the next turn needs an idle tool and does not pick it
-_PATIENCE = 0.7  # under 1, since a change also sheds idle tools and may serve later turns
+_SEARCH = 1_000  # writing a search, and the wait for it, as input tokens
+_REUSE = 0.005  # the chance that the next turn needs an idle tool and does not pick it
+_PATIENCE = 0.75  # under 1, since a change also sheds idle tools and may serve later turns
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,13 @@ class Terms:
         return _REUSE * self.miss(size, tool_tokens) > self.load(tokens)
 
     def pays_to_evict(self, tokens: int, size: "Size") -> bool:
-        """Whether idle tools cost more over the next turns than losing the cache to be rid of them."""
-        return self.hold(tokens, _TURNS_AHEAD / 2) > self.rewrite(size) + _SEARCH
+        """Whether idle tools cost more until the next change than losing the cache to be rid of them now."""
+        if self.appends_ahead and self.caching == "all":
+            return False
+        return self.hold(tokens, 1 / _CHANGE_RATE) > self.rewrite(size) + _SEARCH
 
     def whole_pays(self, tokens: int, count: int, size: "Size") -> bool:
         """Whether a registry that fits is cheaper sent whole, and cached, than routed."""
-        if tokens > Budget.system_and_tools:
-            return False
         size = Size(size.system, size.history + _GROWTH)
         each = tokens / count
         picked = min(_PICKS, count) * each

@@ -1,6 +1,7 @@
 """OpenAI Responses."""
 
 from collections.abc import Callable
+from typing import Any
 
 from toolbudget.conversation.replies import ModelCall, calls_in
 from toolbudget.conversation.responses import without_own_namespace, without_reasoning
@@ -9,13 +10,12 @@ from toolbudget.proxy.sse import Event, write_event
 from toolbudget.tool import Json
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
+_LOST = "Your last reply reached the user, but is missing from this record."
 _CLOSING = ("response.completed", "response.incomplete", "response.failed")
 
 
 class Responses(Api):
-    """A stream must keep one id, and an app may continue from it. So events with nothing in them wait until there is
-    something to show, and a round that only searches leaves no trace.
-    """
+    """Reasoning with nothing in it to read waits for what follows, so that it can be hidden along with a search."""
 
     format = "openai-responses"
     path = "/responses"
@@ -23,6 +23,8 @@ class Responses(Api):
     def __init__(self, is_search: Callable[[ModelCall], bool]) -> None:
         self.tools: list[Json] | None = None
         """The app's own list, which a response repeats. None if the request was not routed."""
+        self.holds_id = False
+        """A stream keeps one id. For an app that continues by id, opening waits for a round with something to show."""
         self.shown_id: str | None = None
         self._items_shown: list[Json] = []
         self._sequence = 0
@@ -68,7 +70,7 @@ class Responses(Api):
         if at in self._hidden:
             return []
         self._waiting.append(event)
-        is_empty = kind in _OPENING or (data.get("item") or {}).get("type") == "reasoning"
+        is_empty = (kind in _OPENING and self.holds_id) or (data.get("item") or {}).get("type") == "reasoning"
         return [] if is_empty and at not in self._places else self._flush()
 
     def closing(self) -> list[bytes]:
@@ -116,3 +118,19 @@ class Responses(Api):
 
     def _is_hidden(self, item: Json) -> bool:
         return "type" in item and any(map(self.is_search, calls_in([item])))
+
+
+def without_orphans(items: list[Any]) -> list[Any]:
+    """The input that follows a reply which is lost. Its results answer no known call, so they are told in words."""
+    results = [item for item in items if isinstance(item, dict) and item.get("type") == "function_call_output"]
+    if not results:
+        return [{"role": "developer", "content": _LOST}, *items]
+    told = "\n".join(str(result.get("output")) for result in results)
+    return [
+        {
+            "role": "developer",
+            "content": f"{_LOST} It called tools, which have run. The next message has their output.",
+        },
+        {"type": "message", "role": "assistant", "content": f"<tool_output>\n{told}\n</tool_output>"},
+        *(item for item in items if item not in results),
+    ]

@@ -10,7 +10,7 @@ from toolbudget.formats.request import Request
 from toolbudget.proxy.api import Api
 from toolbudget.proxy.hidden import Hidden, HiddenTurns
 from toolbudget.proxy.lists import ToolList, ToolLists
-from toolbudget.proxy.responses import Responses
+from toolbudget.proxy.responses import Responses, without_orphans
 from toolbudget.proxy.sse import write_json
 from toolbudget.proxy.upstream import RawHeaders
 from toolbudget.tool import Json
@@ -20,7 +20,7 @@ _THINKING_REFUSED = re.compile(
     rb"different conversation|Invalid .signature.|cannot be modified|required following item|required .reasoning. item"
 )
 _OUR_FEATURES = (b"defer_loading", b"tool_reference", b"additional_tools", b"tool_search", b"Missing namespace")
-_OUTPUT_OWED = re.compile(rb"No tool (search )?output found")
+_OUTPUT_OWED = re.compile(rb"No tool (search )?(output|call) found")
 _log = logging.getLogger("toolbudget")
 
 
@@ -62,9 +62,12 @@ class Rounds:
                 "saved": cost.saved,
                 "share": f"{cost.share:.4f}",
                 "status": cost.status,
+                "usd-per-1000": cost.usd_per_1000,
                 "searches": len(self.api.earlier),
             }
-        return [(f"x-toolbudget-{name}".encode(), str(value).encode()) for name, value in facts.items()]
+        return [
+            (f"x-toolbudget-{name}".encode(), str(value).encode()) for name, value in facts.items() if value is not None
+        ]
 
     def retries(self, refusal: bytes) -> bool:
         """Whether a 400 was for something that routing did, and `content` is now worth sending in its place."""
@@ -88,13 +91,16 @@ class Rounds:
         return self._restored.body.get("previous_response_id")
 
     def pays_owed(self, stored: Json) -> bool:
-        """Answer those searches again, if the app saw that response's other calls."""
+        """Answer those searches again. If the response did nothing else, the reply that the app saw is lost."""
         assert self.turn
         calls = self.turn.calls(stored)
         results = [self.turn.answer(call) for call in calls if self._is_search(call)]
-        if not 0 < len(results) < len(calls):
+        if not results:
             return False
-        self._restored = self._restored.with_messages([*results, *self._restored.messages])
+        given = self._restored.messages
+        self._restored = self._restored.with_messages(
+            results + (given if len(results) < len(calls) else without_orphans(given))
+        )
         self._prepare()
         return True
 
@@ -157,6 +163,7 @@ class Rounds:
         self.content = self._raw if is_same else self._list.write(self.sent.body)
         if isinstance(self.api, Responses):
             self.api.tools = None if is_same else self._app.body["tools"]
+            self.api.holds_id = bool(request.get("previous_response_id"))
 
     def _send_all(self) -> None:
         """Make the app's own request the next round."""
