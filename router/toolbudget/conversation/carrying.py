@@ -63,8 +63,8 @@ class Frame:
     system: int = 0
     start: Carried | None = None
     """What was carried by the stored response that it continues."""
-    is_kept: bool = False
-    """Whether the messages hold what was appended before, so that only the last turn needs a pick."""
+    kept: int = 0
+    """The messages before this index hold what was appended to them, and need no picks."""
 
 
 class Carrier:
@@ -79,17 +79,17 @@ class Carrier:
         self._may_evict = not terms.binds_thinking and not (start and terms.appends_found)
 
     def follow(self, steps: Sequence[Step]) -> Carried:
-        carried, is_kept = self.carried, self._frame.is_kept
+        carried, kept = self.carried, self._frame.kept
         if self.terms.binds_thinking and not self._frame.format:
             carried.whole = True  # a framework sends the thinking back as it is, so the list may never change
-        elif not carried.turn and not is_kept:
+        elif not carried.turn and not kept:
             carried.whole = self._whole_pays(Size())
         for step in steps:
             if carried.whole:
                 break
             self._size = Size(self._size.system, carried.stored + step.tokens)
             before = dict(carried.listed)
-            self._take(step, is_settled=is_kept and self.terms.appends_ahead and step is not steps[-1])
+            self._take(step, is_settled=self.terms.appends_ahead and step.end <= kept)
             if carried.whole or carried.listed != before:
                 carried.changed_at = step.end
         return carried

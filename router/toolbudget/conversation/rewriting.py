@@ -45,12 +45,13 @@ class Rewriting:
             other_tokens=sum(terms.counter.tool(tool) for tool, _ in self.fixed),
             system=text_tokens(request.system),
             start=self._stored(request),
-            is_kept=any(anthropic.is_ours(one) or responses.is_ours(one, stock) for one in messages),
+            kept=_kept(messages, stock, terms),
         )
         plan = Plan(stock, terms, frame, steps)
         cut = len(messages) * forget_thinking
         if terms.binds_thinking and not plan.whole:
-            if not frame.is_kept:
+            is_redone = any(at is not None and at < len(messages) for at in plan.carried.appended.values())
+            if is_redone or not frame.kept:
                 cut = thinking_cut(plan, messages, steps, may_retry=self.may_retry, forget=forget_thinking)
             if any(id not in plan.carried.listed for id in frame.forced):
                 cut = len(messages)  # a forced tool has to be listed, for this request alone
@@ -97,6 +98,14 @@ class Rewriting:
         with self.stock.lock:
             known = self.stock.stored.get(str(request.get("previous_response_id")))
         return known or Carried(dict.fromkeys(self.stock.pinned, self.stock.level))
+
+
+def _kept(messages: Sequence[Any], stock: Stock, terms: Terms) -> int:
+    """How far the app has kept what was appended. Where a lapse would be refused, only as far as it shows."""
+    ours = [at for at, one in enumerate(messages) if anthropic.is_ours(one) or responses.is_ours(one, stock)]
+    if not ours:
+        return 0
+    return ours[-1] if terms.binds_thinking else len(messages) - 1
 
 
 def _marked(request: Request) -> Caching:
