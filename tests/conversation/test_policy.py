@@ -23,7 +23,7 @@ def test_the_finder_names_the_servers_and_stays_small():
 
 
 def test_tools_without_a_server_are_named_by_prefix_or_topic():
-    names = ["mcp__github__list_issues", "slack__post", "get_invoice", "sendInvoice"]
+    names = ["mcp__github__list_issues", "slack__post", "get_invoice_2", "sendInvoice"]
     assert servers_of([Tool(name) for name in names]) == ["github", "slack", "invoice", "send"]
 
 

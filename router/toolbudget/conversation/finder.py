@@ -20,6 +20,7 @@ NOTHING_FOUND = "No tool matches. Try other words, or answer without one."
 _QUERY_CHARS = 500
 _LEAST_FOUND, _FOUND_PER_QUERY = 5, 3
 _SERVER_CHARS, _SERVER_LIST_CHARS = 40, 600
+_TOPICS = 40
 _SERVER_PREFIX = re.compile(r"(?:mcp__)?(.+?)__.")
 _NOT_TOPICS = frozenset(
     "a add all an and by create delete find for from get in list new of on or read remove search set the to update "
@@ -56,8 +57,9 @@ def servers_of(tools: Sequence[Tool]) -> list[str]:
         if server := tool.server or next(iter(_SERVER_PREFIX.findall(tool.name)), None):
             servers[server] += 1
         else:
-            words.update(set(split_name(tool.name).lower().split()) - _NOT_TOPICS)
-    return [name for counts in (servers, words) for name in sorted(counts, key=lambda name: (-counts[name], name))]
+            words.update(set(filter(str.isalpha, split_name(tool.name).lower().split())) - _NOT_TOPICS)
+    named, topics = (sorted(counts, key=lambda name: (-counts[name], name)) for counts in (servers, words))
+    return named + topics[:_TOPICS]
 
 
 def read_queries(arguments: Json | str | None) -> list[str]:
