@@ -15,8 +15,11 @@ from toolbudget.tool import Tool
 
 _TOKEN = re.compile(r"\w(?:[\w./:-]*\w)?")
 _IDENTIFIER = re.compile(r"\w[_./:-]\w|[a-z0-9][A-Z]")
+# Each run is tried once, and never given back: a pasted rule of dashes would else take cubic time.
 _POINTED_AT = re.compile(
-    r"`([\w./:-]+)(?:\(\))?`|\b([\w-]+)(?:\(\)|[\"']? tool\b)|^\W*(?:[Uu]se |[Cc]all )?([\w-]+)\W*$"
+    r"`([\w./:-]++)(?:\(\))?`"
+    r"|(?<![\w-])-*+([\w-]++)(?:\(\)|[\"']? tool\b)"
+    r"|^\W*+(?:[Uu]se |[Cc]all )?([\w-]++)\W*+$"
 )
 
 
@@ -81,7 +84,7 @@ class Catalog:
         if name in self._by_name:
             return self._namesakes.get(name) or [self._by_name[name]]
         prefixed = name.removeprefix("mcp__").replace("__", "/", 1)  # as MCP clients name tools
-        tool = self.by_id.get(prefixed) or self._by_sent_name.get(name)
+        tool = self._by_sent_name.get(name) or self.by_id.get(prefixed)
         return [tool] if tool else []
 
     def named_in(self, query: str) -> list[list[Tool]]:

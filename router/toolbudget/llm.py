@@ -10,14 +10,19 @@ from toolbudget.errors import ToolbudgetError
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _ANTHROPIC_URL = "https://api.anthropic.com"
+# Open models think aloud before they answer, often with drafts of the answer.
+_REASONING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
 class ChatError(ToolbudgetError):
-    """The chat model could not be reached, or refused. `retry` says whether trying again may help."""
+    """The chat model could not be reached, or refused.
 
-    def __init__(self, message: str, retry: bool = False) -> None:
+    `retry` says whether trying again may help, and `of_prompt` whether another prompt might be answered.
+    """
+
+    def __init__(self, message: str, retry: bool = False, of_prompt: bool = False) -> None:
         super().__init__(message)
-        self.retry = retry
+        self.retry, self.of_prompt = retry, of_prompt
 
 
 class ChatModel:
@@ -49,17 +54,29 @@ class ChatModel:
         key = (
             api_key or os.environ.get("TOOLBUDGET_LLM_KEY") or (url == own_url and os.environ.get(f"{prefix}_API_KEY"))
         )
+        # Checked here, since the HTTP client's own error would quote the key.
+        if (key := (key or "").strip()) and not (key.isascii() and key.isprintable()):
+            raise ChatError("the API key holds a line break or a character that is not ASCII")
         if self._is_anthropic:
             self._url = f"{url.removesuffix('/v1')}/v1/messages"
             headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         else:
             self._url = f"{url}/chat/completions"
             headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._identity = model, self._url, key
         self._client = httpx2.Client(headers=headers, timeout=timeout)
+
+    # Summaries are remembered by their writer, and a caller may well make a new one for each turn.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ChatModel) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
     def __call__(self, prompt: str) -> str:
         import httpx2
 
+        prompt = prompt.encode(errors="replace").decode()  # text cut in the middle of an emoji
         body: dict[str, Any] = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
         try:
             reply = self._client.post(self._url, json=body | ({"max_tokens": 4096} if self._is_anthropic else {}))
@@ -69,11 +86,12 @@ class ChatModel:
             status = reply.status_code
             # A 401 often quotes part of the key.
             detail = "check the API key" if status == 401 else reply.text[:300]
-            raise ChatError(f"{self.model} answered {status}: {detail}", retry=status in (408, 429) or status >= 500)
+            retry, of_prompt = status in (408, 429) or status >= 500, status in (400, 413, 422)
+            raise ChatError(f"{self.model} answered {status}: {detail}", retry, of_prompt)
         try:
-            if self._is_anthropic:
-                return "".join(block.get("text", "") for block in reply.json()["content"])
-            return str(reply.json()["choices"][0]["message"]["content"] or "")
+            content = (reply.json() if self._is_anthropic else reply.json()["choices"][0]["message"])["content"] or ""
+            text = content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+            return _REASONING.sub("", text)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ChatError(f"{self.model} did not answer in its API's shape: {error!r}") from error
 

@@ -7,7 +7,7 @@ from toolbudget import fit
 from toolbudget.errors import InputError
 from toolbudget.formats.messages import read_messages
 from toolbudget.formats.request import read_request
-from toolbudget.llm import ChatError
+from toolbudget.llm import ChatError, ChatModel
 
 
 class Scribe:
@@ -103,3 +103,29 @@ def test_a_failed_summary_loses_no_turn_that_fits(summariser):
     fitted = fit(chat(12), summariser=summariser)
     assert (fitted.request, fitted.left_out, fitted.memory) == (chat(12), (), None)
     assert "not refreshed" in fitted.warnings[0]
+
+
+def test_a_chat_model_made_anew_for_each_turn_finds_its_summary(json_endpoint):
+    asked = []
+
+    def answer(path, headers, sent):
+        asked.append(sent)
+        return 200, {"choices": [{"message": {"content": f"Summary {len(asked)}."}}]}
+
+    url, request = json_endpoint(answer), body("openai", conversation("openai", 12))
+    first, second = (fit(request, summariser=ChatModel("small", url)).request for _ in range(2))
+    assert first == second and len(asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "window", "is_kept"),
+    [("claude-opus-5-5", 8000, False), ("claude-opus-5-5", 100_000, True), ("claude-opus-4-6", 8000, True)],
+)
+def test_thinking_goes_where_the_model_would_refuse_it_after_a_change(model, window, is_kept):
+    messages = conversation("anthropic", 12, 1000)
+    for message in messages[1::4]:
+        message["content"].insert(0, {"type": "thinking", "thinking": "Look it up.", "signature": "c2ln"})
+    fitted = fit(body("anthropic", messages), model, window=window)
+    assert ("signature" in str(fitted.request)) == is_kept
+    assert ("thinking" in [one.id for one in fitted.left_out]) != is_kept
+    assert "tool_use" in str(fitted.request) and "signature" in str(messages)

@@ -1,6 +1,8 @@
 import json
 import re
+from decimal import Decimal
 
+import numpy as np
 import pytest
 from onnx import TensorProto, helper, save
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -109,3 +111,11 @@ def test_a_cross_encoder_is_run_from_a_folder(tmp_path):
 def test_bad_chunks_and_scores_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         fit(REQUEST, **options)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("number", [np.float32, Decimal])
+def test_a_vector_stores_documents_and_scores_are_taken_as_they_come(number):
+    pairs = [({"id": id, "page_content": f"Text {id}."}, number(score)) for id, score in ((2, "0.1"), (1, "0.9"))]
+    assert ids(fit(REQUEST, chunks=pairs)) == [1, 2]
+    assert fit(REQUEST, chunks=None).request == REQUEST

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.bodies import MODELS, body, said, words
+from tests.bodies import MODELS, body, exchange, said, words
 from toolbudget import Budget, Router, Tool, fit, load_tools
+from toolbudget.errors import InputError
 from toolbudget.fitting.result import DoesNotFitError
 
 TOOLS = [
@@ -61,3 +62,18 @@ def test_tools_keep_to_their_share_and_to_what_the_system_prompt_leaves(format):
     assert 300 < fit(asking(format, large), window=10_000).count.tools <= 800
     count = fit(asking(format, large, system=words(2000)), budget=Budget(system_and_tools=2800)).count
     assert 2300 < count.system + count.tools <= 2800
+
+
+def test_a_request_of_tool_results_alone_keeps_its_tools():
+    results = exchange("openai-responses", "call_1", "Done.", "read_file")[1:]
+    request = body("openai-responses", results, TOOLS) | {"previous_response_id": "resp_1"}
+    assert fit(request).request == request
+    with pytest.raises(InputError, match="no message from the user to route by"):
+        fit(request, window=500)
+
+
+def test_no_tools_are_added_beside_geminis_cached_content():
+    request = asking("gemini", ()) | {"cachedContent": "cachedContents/abc"}
+    assert fit(request, MODELS["gemini"]).request == request
+    with pytest.raises(InputError, match="cachedContent"):
+        fit(request, MODELS["gemini"], router=Router(TOOLS))

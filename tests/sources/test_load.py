@@ -140,3 +140,35 @@ def test_functions_and_models():
     assert first.schema["properties"]["bed"]["description"] == "Which bed."
     assert first.schema["properties"]["litres"]["exclusiveMinimum"] == 0
     assert (second.name, second.description, second.schema["required"]) == ("Prune", "Prune a tree.", ["tree"])
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"type": "function", **BASE, "inputSchema": SCHEMA},
+        {"type": "function", "function": {**BASE, "input_schema": SCHEMA}},
+        {**BASE, "inputSchema": {"json": SCHEMA}},
+        {"toolSpec": {**BASE, "inputSchema": SCHEMA}},
+        {**BASE, "args_schema": SCHEMA},
+        {**BASE, "schema": SCHEMA},
+    ],
+)
+def test_a_schema_under_another_shapes_key_is_not_lost(entry):
+    (tool,) = load_tools(entry)
+    assert (tool.schema, tool.extras) == (SCHEMA, {})
+
+
+def test_an_empty_list_for_a_schema_is_no_parameters():
+    assert load_tools({**BASE, "inputSchema": []})[0].schema == {"type": "object", "properties": {}}
+
+
+def test_annotated_text_describes_a_parameter_and_an_infinite_default_is_left_out():
+    def fill(litres: Annotated[float, "How much."] = float("inf")): ...
+
+    litres = load_tools(fill)[0].schema["properties"]["litres"]
+    assert litres["description"] == "How much." and "default" not in litres
+
+
+def test_a_markdown_fence_is_named():
+    with pytest.raises(LoadError, match=r"tools\.json:1: .*Markdown fence"):
+        parse_document("```json\n[]\n```", "tools.json")

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from tests.bodies import MODELS, WEATHER, body, conversation, exchange, said, words
 from toolbudget import count_request
@@ -128,3 +129,11 @@ def test_a_malformed_body_is_counted_or_refused_clearly(key, messages, tools, ot
     except InputError:
         return
     assert count.total == sum(count.sections.values())
+
+
+def test_a_pydantic_model_as_the_output_format_counts_as_its_schema():
+    class Answer(BaseModel):
+        city: str
+
+    written = {"json_schema": Answer.model_json_schema()}
+    assert count_request(chat("Hi", response_format=Answer)) == count_request(chat("Hi", response_format=written))

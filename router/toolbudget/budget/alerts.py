@@ -68,6 +68,8 @@ class _Section:
     threshold: float
     recent: deque[_Overrun] = field(default_factory=deque)
     worst: tuple[_Overrun, ...] = ()
+    is_worst: bool = False
+    """Whether `recent` has passed `worst`. It is copied only before it shrinks, not each time that it grows."""
 
 
 def shares_of(tokens: Tokens, window: int) -> list[float]:
@@ -101,11 +103,13 @@ class Watch:
             if section.name == "tools" and not self._first_sizes.keys() >= record.tool_tokens.keys():
                 self._remember(record.tool_tokens, is_new=is_over and self._seen > 1)
             if recent and recent[0].number <= self._seen - self._recent:
+                if section.is_worst:
+                    section.worst, section.is_worst = tuple(recent), False
                 recent.popleft()
             if is_over:
                 recent.append(_Overrun(self._seen, share, record.request_id, record.tool_tokens))
                 if len(recent) > len(section.worst) and _fires(len(recent), self._recent):
-                    section.worst = tuple(recent)
+                    section.is_worst = True
 
     def active(self) -> list[Alert]:
         """The alerts that are firing now."""

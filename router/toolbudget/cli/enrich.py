@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from toolbudget.cli.common import printable
+from toolbudget.errors import InputError
 from toolbudget.learning.enrich import enrich
 from toolbudget.llm import ChatModel
 from toolbudget.progress import StderrProgress
@@ -26,6 +27,9 @@ def command(
 
     The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY; for another host, from TOOLBUDGET_LLM_KEY.
     """
+    for path in paths:
+        if output.resolve().is_relative_to(Path(path).expanduser().resolve()) and not output.name.startswith("."):
+            raise InputError(f"{output} would be read as tools from {path} from now on; pass an --output outside it")
     chat, progress = ChatModel(model, base_url, api=api), StderrProgress("toolbudget: writing examples")
     report = enrich(load_tools(paths), chat, output, count=count, workers=workers, progress=progress)
     print(f"Wrote examples for {report.written:,} tools; {report.skipped:,} needed none. Use --examples {output}")

@@ -12,6 +12,7 @@ from toolbudget.fitting.meter import Meter
 from toolbudget.fitting.rerank import CrossEncoder
 from toolbudget.fitting.result import DoesNotFitError, Fitted
 from toolbudget.fitting.retrieval import FEWEST_CHUNKS, MOST_CHUNKS, Chunk, Reranker, Retrieval, documents, read_chunks
+from toolbudget.fitting.thinking import without_bound_thinking
 from toolbudget.fitting.tools import KeptTools, Route, keep_tools
 from toolbudget.fitting.turns import Turn, split_turns
 from toolbudget.formats.messages import read_messages
@@ -32,7 +33,7 @@ def fit(
     budget: Budget | None = None,
     router: "Router | Route | None" = None,
     encoder: str | None = None,
-    chunks: Iterable[Any] = (),
+    chunks: Iterable[Any] | None = None,
     rerank: Reranker | str | bool = False,
     max_chunks: int = MOST_CHUNKS,
     summariser: Summariser | None = None,
@@ -56,7 +57,7 @@ def fit(
     meter = Meter(request, counter_for(model, request.format.name), model)
     messages = read_messages(request.messages)
     turns = split_turns(messages)
-    candidates = read_chunks(chunks)
+    candidates = read_chunks(() if chunks is None else chunks)
     if not turns and (candidates or not messages):
         raise InputError("the request has no message from the user")
     *past, current = turns or [Turn((), ())]
@@ -86,8 +87,10 @@ def fit(
             break
         room -= count.high - budget.available  # pieces count a little differently once they are joined
 
+    fitted, unbound = without_bound_thinking(request, fitted, meter)
+    count = meter.count(fitted) if unbound else count
     warnings = [*history.warnings, *_warnings(count, len(kept), min(len(retrieval.ranked), max_chunks))]
-    left_out = (*tools.left_out, *dropped, *recalled.left_out)
+    left_out = (*tools.left_out, *dropped, *recalled.left_out, *unbound)
     return Fitted(fitted.body, left_out, count, budget, history.memory, tools.selection, tuple(dict.fromkeys(warnings)))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from html import escape
 from numbers import Real
 from typing import Any, TypeVar
@@ -35,11 +36,14 @@ class Chunk:
 
 
 def read_chunks(values: Iterable[Any]) -> list[Chunk]:
-    """Objects with `text` and perhaps `score`, `id` and `source`; (text, score) pairs; or texts, best first."""
-    if isinstance(values, str | dict):
+    """Objects with `text` and perhaps `score`, `id` and `source`; texts, best first; or (either, score) pairs."""
+    if isinstance(values, str | dict) or not isinstance(values, Iterable):
         raise InputError(f"chunks: expected a list, found {type(values).__name__}")
     chunks = []
     for at, value in enumerate(map(plain, values)):
+        match value:
+            case [document, score] if isinstance(fields := plain(document), dict):
+                value = fields | {"score": score}
         match value:
             case Chunk():
                 chunks.append(value)
@@ -112,6 +116,13 @@ class Retrieval:
 
 
 def _score(value: Any, where: str) -> float:
-    if not isinstance(value, Real) or not -1e300 < value < 1e300:  # type: ignore[operator]
+    if not isinstance(value, Real | Decimal) or not _is_finite(value):
         raise InputError(f"{where}: a score must be a finite number, not {value!r:.40}")
     return float(value)
+
+
+def _is_finite(number: Real | Decimal) -> bool:
+    try:
+        return math.isfinite(number)
+    except (OverflowError, ValueError):
+        return False

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from toolbudget.budget.shares import Budget
+from toolbudget.errors import InputError
 from toolbudget.fitting.meter import Meter
 from toolbudget.fitting.result import Omitted
-from toolbudget.formats.messages import forced_names
+from toolbudget.formats.messages import forced_names, read_messages
 from toolbudget.formats.request import Request
 from toolbudget.formats.write import dump_tool
 from toolbudget.tokens.inlining import dumps
@@ -45,6 +46,13 @@ def keep_tools(
 
     if route is None and (not request.tools or (len(request.tools) <= _FEW_TOOLS and excess(request) <= 0)):
         return KeptTools(request)
+    if route and request.get("cachedContent", "cached_content", "config.cached_content"):
+        raise InputError("Gemini refuses tools beside cachedContent, so none can be routed; put them in the cache")
+    if not any(message.is_user_turn for message in read_messages(request.messages)):
+        # Only tool results, as after previous_response_id: what the user asked is stored with the provider.
+        if request.tools and excess(request) <= 0:
+            return KeptTools(request)
+        raise InputError("the request holds no message from the user to route by; send the tools of its last call")
     route = route or _route_for(request.tools, encoder)
     unrouted = {entry["name"] for entry in request.other_tools if isinstance(entry.get("name"), str)}
     forced = [{"type": "function", "name": name} for name in forced_names(request.tool_choice) if name not in unrouted]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from toolbudget.tool import Json, Pointer, Tool
 
@@ -18,8 +18,7 @@ class Repair:
     message: str
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One block of a message. `other` is media, reasoning or anything else without plain text; `name` says which."""
 
     kind: Literal["text", "call", "result", "other"]
@@ -32,6 +31,8 @@ class Part:
 
 
 Repairer = Callable[[Json], Iterator[Repair]]
+ListRepairer = Callable[[list[Json]], Iterator[tuple[int, Repair]]]
+"""Edits entries in place where only their company is refused, and says which one it changed."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Format:
     max_tools: int | None = None
     strict_faults: Callable[[Json], Iterator[tuple[Pointer, str]]] = lambda schema: iter(())
     """What in a schema the provider refuses when the tool is `strict`."""
+    list_repairs: tuple[ListRepairer, ...] = ()
     read_schema: Callable[[Json], Json] = lambda schema: schema
     wrap: Callable[[list[Json]], list[Json]] = lambda entries: entries
     """Turns entries into the value of the request's `tools`."""

@@ -1,9 +1,10 @@
 """Amazon Bedrock Converse."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from toolbudget.formats import anthropic, repairs
-from toolbudget.formats.base import Format, NameRule, Part
+from toolbudget.formats.base import Format, NameRule, Part, Repair
 from toolbudget.tool import Json
 
 
@@ -23,6 +24,10 @@ def _forced_names(choice: Json) -> list[Any] | None:
     return None
 
 
+def _limit_strict(entries: list[Json]) -> Iterator[tuple[int, Repair]]:
+    return anthropic.limit_strict((entry["toolSpec"], entry["toolSpec"]["inputSchema"]["json"]) for entry in entries)
+
+
 CONVERSE = Format(
     name="bedrock",
     matches=lambda entry: isinstance(entry.get("toolSpec"), dict),
@@ -32,6 +37,7 @@ CONVERSE = Format(
     parameter_names=anthropic.PARAMETER_NAMES,  # Claude applies its own rule behind Bedrock
     repairs=repairs.PLAIN_OBJECT,
     strict_faults=anthropic.strict_faults,
+    list_repairs=(_limit_strict,),
     read_part=_read_part,
     forced_names=_forced_names,
 )

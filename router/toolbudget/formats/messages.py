@@ -1,8 +1,7 @@
 """Read a conversation, and a `tool_choice`, in any provider's shape."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolbudget.errors import InputError
 from toolbudget.formats.base import Part
@@ -13,8 +12,7 @@ _ROLES = {"model": "assistant", "developer": "system", "function": "tool"}
 _CHOICE_MODES = ("auto", "none", "required", "any")
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     role: str
     """`system`, `user`, `assistant` or `tool`."""
     parts: tuple[Part, ...]
@@ -35,7 +33,9 @@ class Message:
 
 def plain(value: Any) -> Any:
     """An SDK's pydantic object as a dict; anything else as it is."""
-    return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else value
+    return (
+        value.model_dump(exclude_none=True) if hasattr(value, "model_dump") and not isinstance(value, type) else value
+    )
 
 
 def read_message(message: object, where: str = "message") -> Message:
@@ -44,6 +44,8 @@ def read_message(message: object, where: str = "message") -> Message:
         return Message("user", (Part("text", message),))
     if not isinstance(message, dict) or not message.keys() & {"role", "type", "parts"}:
         raise InputError(f"{where}: expected an object with a role, found {message!r:.60}")
+    if "role" not in message and message.get("type") in ("human", "ai"):
+        raise InputError(f"{where}: this is a LangChain message; pass it through convert_to_openai_messages")
     role = str(message.get("role") or "user")
     if role in ("tool", "function") and "parts" not in message:
         return Message("tool", (_read_part(message),))
@@ -52,11 +54,23 @@ def read_message(message: object, where: str = "message") -> Message:
         return Message("tool" if part.kind == "result" else "assistant", (part,))
     legacy_call = message.get("function_call") and {"function": message["function_call"]}
     blocks = (message.get("content"), message.get("parts"), message.get("tool_calls"), legacy_call)
-    return Message(_ROLES.get(role, role), tuple(part for content in blocks for part in read_parts(content)))
+    parts = [part for content in blocks if content for part in read_parts(content)]
+    return Message(_ROLES.get(role, role), tuple(parts))
 
 
 def read_messages(messages: Iterable[object]) -> list[Message]:
-    return [read_message(message, f"messages[{at}]") for at, message in enumerate(messages)]
+    if isinstance(messages, str | bytes | dict):
+        raise InputError(f"messages: expected a list of messages, found {type(messages).__name__} {messages!r:.40}")
+    return [_read_plain_text(one) or read_message(one, f"messages[{at}]") for at, one in enumerate(messages)]
+
+
+def _read_plain_text(message: object) -> Message | None:
+    """Most of a long history is a role and some text, and all of it is read on every turn."""
+    if type(message) is dict and len(message) == 2:
+        role, text = message.get("role"), message.get("content")
+        if type(text) is str and text and role in ("user", "assistant", "system"):
+            return Message(role, (Part("text", text),))
+    return None
 
 
 def read_parts(content: object) -> list[Part]:
@@ -68,6 +82,8 @@ def read_parts(content: object) -> list[Part]:
 def _read_part(block: object) -> Part:
     if not isinstance(block, dict):
         return Part("text", str(block))
+    if type(block.get("text")) is str and len(block) == 1 + ("type" in block):
+        return Part("text", block["text"])  # the usual block, spared asking every provider
     for shape in FORMATS.values():
         if part := shape.read_part(block):
             return part

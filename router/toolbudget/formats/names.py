@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
@@ -11,17 +11,18 @@ from toolbudget.tool import Json, Tool
 from toolbudget.walk import applicable, properties, walk
 
 _BUILT_NAME_LENGTH = 64  # the strictest provider's limit
+_CLEANED = re.compile("[^A-Za-z0-9-]+")
 
 
 def is_valid_name(name: str, rule: NameRule) -> bool:
     return bool(rule.pattern.fullmatch(name))
 
 
-def _build_name(wanted: str, identity: str, rule: NameRule, taken: Container[str]) -> str:
+def _build_name(wanted: str, identity: str, rule: NameRule, taken: Container[str], is_contested: bool = False) -> str:
     name = re.sub(f"[^{rule.characters}]+", "_", wanted)
     if not is_valid_name(name[:1], rule):
         name = f"_{name}"
-    if len(name) > _BUILT_NAME_LENGTH or name in taken or not name.strip("_"):
+    if is_contested or len(name) > _BUILT_NAME_LENGTH or name in taken or not name.strip("_"):
         digest = hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:8]
         name = f"{name[: _BUILT_NAME_LENGTH - 9]}_{digest}"
     return name
@@ -31,12 +32,30 @@ def name_tools(tools: Sequence[Tool], rule: NameRule) -> dict[str, str]:
     """The name a model sees, by tool id. It does not depend on the order of `tools`."""
     uses = Counter(tool.name for tool in tools)
     names = {tool.id: tool.name for tool in tools if uses[tool.name] == 1 and rule.pattern.fullmatch(tool.name)}
-    taken = set(names.values())
-    for tool in sorted((tool for tool in tools if tool.id not in names), key=lambda tool: tool.id):
-        wanted = f"{tool.server}__{tool.name}" if tool.server and uses[tool.name] > 1 else tool.name
-        names[tool.id] = _build_name(wanted, tool.id, rule, taken)
-        taken.add(names[tool.id])
+    if len(names) == len(tools):
+        return names
+    wanted = {
+        tool.id: f"{tool.server}__{tool.name}" if tool.server and uses[tool.name] > 1 else tool.name for tool in tools
+    }
+    # A call does not say which provider it came from, so no name may mean another tool in another format.
+    rivals: dict[str, set[str]] = defaultdict(set)
+    for tool in tools:
+        for name in {tool.name, wanted[tool.id]}:
+            rivals[_plainest(name)].add(tool.id)
+    taken = set(uses)
+    for id in sorted(wanted.keys() - names.keys()):
+        if wanted[id] == id and is_valid_name(id, rule):  # with no server, its name is its id
+            names[id] = id
+            continue
+        is_contested = not is_valid_name(wanted[id], rule) and len(rivals[_plainest(wanted[id])]) > 1
+        names[id] = _build_name(wanted[id], id, rule, taken, is_contested)
+        taken.add(names[id])
     return names
+
+
+def _plainest(name: str) -> str:
+    """What is left of a name under any provider's cleaning."""
+    return _CLEANED.sub("_", name).lstrip("_")
 
 
 def rename_parameters(schema: Json, rule: NameRule, renames: dict[str, str]) -> Iterator[Repair]:

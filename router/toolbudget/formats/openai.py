@@ -88,6 +88,7 @@ RESPONSES = Format(
     tool_names=_NAMES,
     repairs=_REPAIRS,
     strict_faults=_strict_faults,
+    list_repairs=(repairs.deferred_entries,),
     read_part=_read_responses_part,
     forced_names=_forced_in_responses,
 )

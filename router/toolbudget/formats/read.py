@@ -15,6 +15,8 @@ _log = logging.getLogger("toolbudget")
 _CONTAINERS = ("tools", "functions", "result", "toolConfig", *gemini.DECLARATION_KEYS)
 _SERVER_MAPS = ("mcpServers", "servers")
 _OWN_KEYS = ("server", "tags", "examples")
+# Frameworks mix the providers' shapes. A schema under another's key must not load as a tool with no parameters.
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters", "args_schema", "params_json_schema", "schema")
 _DEFINITION_KEYS = ("name", "description", "parameters", "function", "toolSpec")
 
 
@@ -80,7 +82,12 @@ def schema_pointer(entry: Json, shape: Format) -> Pointer:
     """Where an entry keeps its schema; where it has none, the place that one would go."""
     prefix = (shape.wrapper,) if shape.wrapper else ()
     definition = entry[shape.wrapper] if shape.wrapper else entry
-    return (*prefix, *next((at for at in shape.schema_at if definition.get(at[0]) is not None), shape.schema_at[0]))
+    own = (key for key, *_ in shape.schema_at if definition.get(key) is not None)
+    key = next(own, None) or next((key for key in _SCHEMA_KEYS if isinstance(definition.get(key), dict)), None)
+    if key is None:
+        return (*prefix, *shape.schema_at[0])
+    is_boxed = key == "inputSchema" and isinstance(definition[key], dict) and definition[key].keys() == {"json"}
+    return (*prefix, key, "json") if is_boxed else (*prefix, key)
 
 
 def _read_entry(entry: Json, shape: Format, origin: Origin, server: str | None) -> Tool:
@@ -100,11 +107,13 @@ def _read_entry(entry: Json, shape: Format, origin: Origin, server: str | None) 
 
     expect("the description", description, isinstance(description, str), "text")
     schema: Any = entry
-    for step in schema_pointer(entry, shape):
+    pointer = schema_pointer(entry, shape)
+    for step in pointer:
         schema = schema.get(step) if isinstance(schema, dict) else schema
+    schema = None if schema == [] else schema  # how PHP writes an empty object
     expect("the schema", schema, isinstance(schema, dict), "an object")
-    for at in shape.schema_at:
-        definition.pop(at[0], None)
+    for key in (str(pointer[bool(shape.wrapper)]), *(at[0] for at in shape.schema_at)):
+        definition.pop(key, None)
     own = {key: extras.pop(key, None) or definition.pop(key, None) for key in _OWN_KEYS}
     expect("the server", own["server"], isinstance(own["server"], str), "text")
     for key in ("tags", "examples"):

@@ -1,6 +1,6 @@
 """Schema repairs that providers choose from. Each edits a copy in place and reports what it did.
 
-A repair never narrows what a schema accepts; `resolve` still checks a call against the original.
+A repair never narrows what a schema was meant to accept; `resolve` still checks a call against the original.
 """
 
 import re
@@ -41,6 +41,10 @@ def old_drafts(schema: Json) -> Iterator[Repair]:
 
 def malformed_keywords(schema: Json) -> Iterator[Repair]:
     for pointer, node in walk(schema):
+        for keyword in [keyword for keyword in node if keyword in _RESPELLED]:
+            if (meant := _RESPELLED[keyword](node[keyword])) is not node[keyword] and meant != node[keyword]:
+                node[keyword] = meant
+                yield Repair("malformed", (*pointer, keyword), f"rewrote {keyword} as {meant}")
         for keyword in [keyword for keyword, value in node.items() if _is_malformed(keyword, value)]:
             del node[keyword]
             yield Repair("malformed", (*pointer, keyword), f"dropped {keyword}, whose value is not valid JSON Schema")
@@ -51,6 +55,24 @@ def malformed_keywords(schema: Json) -> Iterator[Repair]:
         if len(set(node.get("required", ()))) < len(node.get("required", ())):
             node["required"] = list(dict.fromkeys(node["required"]))
             yield Repair("malformed", (*pointer, "required"), "dropped repeated names from required")
+
+
+def _meant_type(written: Any) -> Any:
+    """`STRING` is Gemini's spelling, and YAML reads the null of `[string, null]` as no name at all."""
+    if isinstance(written, list):
+        names = ["null" if name is None else _meant_type(name) for name in written]
+        return list(dict.fromkeys(names)) if all(name in _TYPES for name in names) else written
+    return name if isinstance(written, str) and (name := written.strip().lower()) in _TYPES else written
+
+
+def _meant_number(written: Any) -> Any:
+    """A bound in quotes is still a rule."""
+    if isinstance(written, str) and re.fullmatch(r"-?[0-9]{1,30}(\.[0-9]+)?", written):
+        return float(written) if "." in written else int(written)
+    return written
+
+
+_RESPELLED = {"type": _meant_type, **dict.fromkeys((*_NUMERIC, *_COUNTS), _meant_number)}
 
 
 def _is_malformed(keyword: str, value: Any) -> bool:
@@ -165,6 +187,14 @@ def strict_faults(schema: Json, refused: tuple[str, ...]) -> Iterator[tuple[Poin
         if (node.get("type") == "object" or "properties" in node) and node.get("additionalProperties") is not False:
             yield pointer, "additionalProperties must be false"
         yield from (((*pointer, keyword), f"{keyword} is not allowed") for keyword in refused if keyword in node)
+
+
+def deferred_entries(entries: list[Json]) -> Iterator[tuple[int, Repair]]:
+    """A list of deferred tools alone is refused, and a tool that was picked is meant to be seen."""
+    for at, entry in enumerate(entries):
+        if entry.get("defer_loading"):
+            del entry["defer_loading"]
+            yield at, Repair("deferred", (), "dropped defer_loading, so that the model sees the tool")
 
 
 WELL_FORMED = (old_drafts, malformed_keywords)

@@ -74,7 +74,13 @@ def write_tools(tools: Sequence[Tool], shape: Format) -> list[Json]:
 def wrap_entries(entries: list[Json], shape: Format) -> list[Json]:
     if shape.max_tools and len(entries) > shape.max_tools:
         raise LimitError(f"{shape.name} takes at most {shape.max_tools} tools in a request, not {len(entries)}")
+    repair_entries(entries, shape)
     return shape.wrap(entries)
+
+
+def repair_entries(entries: list[Json], shape: Format) -> list[tuple[int, Repair]]:
+    """Make entries acceptable together, in place. Each repair comes with its entry's index."""
+    return [repair for repairer in shape.list_repairs for repair in repairer(entries)]
 
 
 def dump_tool(tool: Tool) -> Json:

@@ -8,7 +8,7 @@ from toolbudget.budget.shares import Share, Status
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.base import Repair
 from toolbudget.formats.providers import get_format
-from toolbudget.formats.write import Prepared, wrap_entries
+from toolbudget.formats.write import Prepared, repair_entries, wrap_entries
 from toolbudget.selection.shelf import Call, Shelf
 from toolbudget.tokens.models import ModelInfo
 from toolbudget.tool import Json, Tool
@@ -105,9 +105,12 @@ class Selection:
         return wrap_entries([prepared.entry() for prepared in self._prepared(format)], get_format(format))
 
     def repairs(self, format: str = "openai") -> dict[str, tuple[Repair, ...]]:
-        """What had to change in each tool's schema for this provider to accept it."""
-        pairs = zip(self.ids, self._prepared(format), strict=True)
-        return {id: prepared.repairs for id, prepared in pairs if prepared.repairs}
+        """What had to change in each tool for this provider to accept it."""
+        prepared = self._prepared(format)
+        made = [one.repairs for one in prepared]
+        for at, repair in repair_entries([one.entry() for one in prepared], get_format(format)):
+            made[at] += (repair,)
+        return {id: repairs for id, repairs in zip(self.ids, made, strict=True) if repairs}
 
     def resolve(self, name: str, arguments: Json | str | None = None) -> Call:
         """Map a model's call back to the original tool and arguments. Only a tool that was offered resolves."""

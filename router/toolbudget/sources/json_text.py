@@ -131,6 +131,8 @@ def _explain(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos : error.pos + 2]
     if rest.startswith(("//", "/*", "#")):
         return "comments are not allowed (YAML has them)"
+    if rest == "``":
+        return "remove the Markdown fence around it"
     if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
         return f"a comma before {rest[0]} is not allowed"
     if not rest:

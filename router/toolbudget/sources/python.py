@@ -1,6 +1,7 @@
 """Tools from typed Python functions and pydantic models."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field, PydanticUserError, create_model
 
 from toolbudget.errors import LoadError
 from toolbudget.tool import Json, Tool
-from toolbudget.walk import properties
+from toolbudget.walk import properties, walk
 
 
 def tool_from_callable(source: Callable[..., Any]) -> Tool:
@@ -26,6 +27,9 @@ def tool_from_callable(source: Callable[..., Any]) -> Tool:
     for parameter in docstring.params:
         if parameter.description and parameter.arg_name in properties(schema):
             schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
+    for _, node in walk(schema):
+        if isinstance(node.get("default"), float) and not math.isfinite(node["default"]):
+            del node["default"]  # JSON cannot say it
     schema.pop("title", None)
     schema.pop("description", None)
     return Tool(name, (docstring.description or "").strip(), schema)
@@ -39,5 +43,8 @@ def _signature_schema(function: Callable[..., Any]) -> Json:
             default = ... if parameter.default is parameter.empty else parameter.default
             # Aliased, so that a parameter may be called `schema`, `model_config` or `_id`.
             alias = Field(alias=parameter.name)
-            fields[f"field_{at}"] = (Annotated[hints.get(parameter.name, Any), alias], default)
+            hint = hints.get(parameter.name, Any)
+            # pydantic passes over the text in `Annotated[int, "..."]`, which agent frameworks take as a description.
+            notes = [Field(description=note) for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]
+            fields[f"field_{at}"] = (Annotated[hint, alias, *notes[:1]], default)
     return create_model("Arguments", **fields).model_json_schema()

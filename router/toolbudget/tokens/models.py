@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from numbers import Real
 from typing import Any, Literal
 
 from toolbudget.errors import InputError, LoadError, UnknownModelError
@@ -69,8 +70,8 @@ def describe_model(
 @lru_cache(maxsize=1024)
 def model_info(model: str | None, window: int | None = None) -> ModelInfo:
     """What is known of `model`, however its name is spelled. `window` replaces the model's own."""
-    if window is not None and window < 1:
-        raise InputError(f"the window must be at least 1 token, not {window}")
+    if window is not None and (not isinstance(window, Real) or window < 1):
+        raise InputError(f"the window must be at least 1 token, not {window!r:.40}")
     if window or not model:
         return ModelInfo(model, window or DEFAULT_WINDOW, "given" if window else "default", prices_of(model))
     name = base_model(model)

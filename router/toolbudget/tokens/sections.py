@@ -31,6 +31,7 @@ _OUTPUT_SCHEMAS = (
         for key in ("responseSchema", "responseJsonSchema", "response_schema", "response_json_schema")
     ),
 )
+_OUTPUT_MODELS = ("response_format", "text_format", "output_format", "config.response_schema")
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,9 @@ class Sections:
     def _add_settings(self) -> None:
         request = self._request
         self.uncounted += [Uncounted("stored context", key, 0) for key in _STORED if request.body.get(key)]
-        if schema := request.get(*_OUTPUT_SCHEMAS):
+        # The SDKs' `parse` methods take a pydantic model, and send its schema.
+        model = (value for value in map(request.get, _OUTPUT_MODELS) if hasattr(value, "model_json_schema"))
+        if schema := next((value.model_json_schema() for value in model), None) or request.get(*_OUTPUT_SCHEMAS):
             self.tallies["system"].texts.append(dumps(schema, compact=True))
         if request.get("thinking.type", "additionalModelRequestFields.thinking.type") == "enabled":
             self.tallies["system"].things["thinking"] = 1
