@@ -101,3 +101,9 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
     (path := tmp_path / "usage.jsonl").write_text(LINE + line + LINE)
     with pytest.raises(LoadError, match=f"usage.jsonl:2: .*{cause}"):
         list(read_usage(path))
+
+
+def test_a_response_with_an_odd_model_or_latency_still_gives_its_counts():
+    response = {"usage": {"prompt_tokens": 9}, "model": 5, "metrics": {"latencyMs": "slow"}}
+    record = usage_record({"model": "gpt-4.1", "messages": []}, response)
+    assert (record.model, record.latency_ms, record.billed_input_tokens) == ("gpt-4.1", None, 9)

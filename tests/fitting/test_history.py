@@ -129,3 +129,9 @@ def test_thinking_goes_where_the_model_would_refuse_it_after_a_change(model, win
     assert ("signature" in str(fitted.request)) == is_kept
     assert ("thinking" in [one.id for one in fitted.left_out]) != is_kept
     assert "tool_use" in str(fitted.request) and "signature" in str(messages)
+
+
+def test_a_file_that_is_no_memory_is_refused_and_so_never_written_over(cli, tmp_path):
+    (path := tmp_path / "request.json").write_text(json.dumps(body("openai", conversation("openai", 1))))
+    code, _, error = cli("fit", path, "--memory", path)
+    assert code == 2 and "expected a memory" in error

@@ -83,3 +83,9 @@ def test_what_is_no_list_of_messages_is_refused_rather_than_misread(messages):
 def test_plain_text_reads_the_same_by_the_short_way(role, content):
     message = {"role": role, "content": content}
     assert read_messages([message]) == [read_message(message)]
+
+
+def test_malformed_dependencies_do_not_stop_a_renaming():
+    schema = {"type": "object", "properties": {"a[]": {}}, "dependentRequired": {"a[]": [{}]}}
+    picked = pick_all([{"name": "job", "inputSchema": schema}])
+    assert picked.tools("anthropic")[0]["input_schema"] == {"type": "object", "properties": {"a_": {}}}

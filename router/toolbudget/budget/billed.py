@@ -49,7 +49,9 @@ def _facts(holder: Any) -> Json:
         "model": ("model", "modelVersion", "model_version"),
         "latency_ms": ("metrics.latencyMs",),
     }
-    return {name: value for name, paths in places.items() for path in paths if (value := value_at(holder, path))}
+    kinds: Json = {"id": str | int, "model": str, "latency_ms": int | float}
+    found = ((name, value_at(holder, path)) for name, paths in places.items() for path in paths)
+    return {name: value for name, value in found if value and isinstance(value, kinds[name])}
 
 
 def _tokens(usage: Json) -> tuple[int, int, int, int] | None:

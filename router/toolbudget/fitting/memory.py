@@ -84,6 +84,9 @@ def read_memory(value: object) -> Memory:
         raise InputError(f"{'.'.join(map(str, ('memory', *problem['loc'])))}: {problem['msg']}") from None
     if memory.version > MEMORY_VERSION:
         raise InputError(f"the memory has version {memory.version}, newer than this toolbudget reads; upgrade it")
+    # Every field has a default, so any object would pass, and the command would then write over its file.
+    if isinstance(value, dict) and (foreign := value.keys() - vars(memory).keys()):
+        raise InputError(f"expected a memory that fit gave; found the key {min(map(str, foreign))!r:.40}")
     return memory
 
 

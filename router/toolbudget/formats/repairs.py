@@ -82,6 +82,8 @@ def _is_malformed(keyword: str, value: Any) -> bool:
         return True
     if keyword in UNIONS:
         return not value or not all(isinstance(branch, dict | bool) for branch in value)
+    if keyword == "dependentRequired":
+        return any(_is_malformed("required", names) for names in value.values())
     return keyword == "required" and not all(isinstance(name, str) for name in value)
 
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,7 +12,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from toolbudget.atomic import write_atomically
 from toolbudget.config import cache_dir
+from toolbudget.errors import InputError
 from toolbudget.tool import Json
 
 if TYPE_CHECKING:
@@ -40,11 +41,9 @@ def look_up(model: str) -> Json:
         remembered = dict(stored["models"]) if stored["stamp"] == stamp else {}
     if not isinstance(remembered.get(model), dict) or remembered[model].get("day", _today()) != _today():
         remembered = dict(list(remembered.items())[-_MOST_REMEMBERED:]) | {model: _search(model)}
-        with suppress(OSError):  # a read-only cache only costs time
+        with suppress(OSError, InputError):  # a read-only cache only costs time
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_text(json.dumps({"stamp": stamp, "models": remembered}))
-            draft.replace(path)
+            write_atomically(path, json.dumps({"stamp": stamp, "models": remembered}).encode())
     return dict(remembered[model])
 
 
