@@ -39,13 +39,17 @@ def lost_rules(tool, trimmed):
     return len(rules), [rule for rule in rules if rule not in kept]
 
 
-def without_rules(tool, sentences):
-    """The most that keeping only the opening sentences could save."""
+def by_rule_words(tool, sentences):
+    """A trim that keeps the tool's opening sentences and those with a rule word, and so loses every other rule."""
+
+    def keep(text, opening):
+        return " ".join(one.text for at, one in enumerate(outline(text)) if at < opening or RULE_WORDS.search(one.text))
+
     tool = trim_tool(tool, "lossless")
     for _, node in walk(tool.schema):
-        if isinstance(node.get("description"), str):
-            node["description"] = " ".join(one.text for one in outline(node["description"])[:1])
-    return replace(tool, description=" ".join(one.text for one in outline(tool.description)[:sentences]))
+        if isinstance(node.get("description"), str) and (kept := keep(node.pop("description"), 0)):
+            node["description"] = kept
+    return replace(tool, description=keep(tool.description, sentences))
 
 
 def mutations(value):
@@ -115,8 +119,8 @@ def main():
         )
         print(*(f"  {rule[:140]}\n" for rule in lost[:20]), sep="", end="")
     for sentences in (2, 1):
-        saved = 1 - sum(tool_tokens(without_rules(tool, sentences)) for tool in tools) / before
-        print(f"keeping {sentences} opening sentences, one for each parameter, and no rule: {saved:.1%} saved")
+        saved = 1 - sum(tool_tokens(by_rule_words(tool, sentences)) for tool in tools) / before
+        print(f"for comparison, keeping just the first {sentences} and those with a rule word: {saved:.1%} saved")
     groups, by_id = collapse(tools).map.groups, {tool.id: tool for tool in tools}
     members = [by_id[member.id] for group in groups for member in group.modes.values()]
     saved = sum(map(tool_tokens, members)) - sum(tool_tokens(group.tool) for group in groups)

@@ -43,6 +43,12 @@ RULES = [
     "Pass one of url and path.",
     "Links are good for an hour.",
     "Don’t retry on a timeout.",
+    "Old versions of the document are pruned as part of this operation.",
+    "Results are listed from the highest score to the lowest.",
+    "Returns distances as nautical miles between the two airports.",
+    "It ends every other session that the user has open on any device.",
+    "Useful for tidying up, but the bucket goes with it.",
+    "You can get a slug by calling the search endpoint.",
 ]
 
 
@@ -76,6 +82,41 @@ def test_an_example_stays_or_goes_whole_unless_it_explains_a_value():
     assert describe(f"{glossed}\n- Show me the log", "minimal", obj(offset={})) == glossed
 
 
+def test_a_few_statements_without_a_cue_stay_and_an_essay_goes():
+    unusual = "This operation drains the node and evicts the pods that run on it."
+    assert describe(f"{OPENING} {FILLER} {unusual}", "minimal").endswith(f"workspace. {unusual}")
+    essay = " ".join(f"The archive of the {part} wing has a long and colourful history." for part in "abcd")
+    assert describe(f"{OPENING} {essay}") == OPENING
+
+
+def test_a_docstring_entry_loses_only_what_its_own_parameter_says():
+    rule = "It must be an absolute path."
+    text = f"Copy a file.\n\nArgs:\n source: The original. {rule}\n copy: The duplicate. {rule}"
+    kept = describe(text, schema=obj(source={"description": f"The original. {rule}"}, copy={}))
+    assert kept == f"Copy a file.\n\nArgs:\n copy: The duplicate. {rule}"
+
+
+def test_indentation_narrows_unless_it_lays_out_code():
+    assert describe("Do it.\nRules:\n    - a\n        - b") == "Do it.\nRules:\n - a\n  - b"
+    code = "Run it.\nExample:\n  steps:\n    - name: a\n      run: b"
+    assert describe(code) == code
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("text", "The name of the field in the records that contains the text to embed."),
+        ("countries", "Filter the results by country ISO codes."),
+        ("users", "List of user emails to assign the review to"),
+        ("season", "The season of the league, usually two years."),
+        ("line", "The line of the diff. For multi-line comments, the last line of the range"),
+        ("type_id", "Example: '10002' for Task."),
+    ],
+)
+def test_a_definition_that_shows_what_the_value_is_made_of_stays(name, text):
+    assert describe_parameter(name, text, "minimal").endswith(text.rpartition(". ")[2])
+
+
 def test_the_report_lists_what_went():
     removals = trim_with_report(make(description=f"{OPENING} {FILLER}")).removals
     assert [(one.kind, one.pointer, one.text) for one in removals] == [("sentence", ("description",), FILLER)]
@@ -100,7 +141,7 @@ def test_a_warning_at_the_top_does_not_take_the_place_of_the_purpose():
 def test_docstring_lines_stay_if_they_say_more_than_the_name():
     text = "Fetch a team.\n\nArgs:\n    team_id: The ID of the team\n    depth: Levels of sub-teams. Default 1."
     kept = describe(text, schema=obj(team_id={}, depth={}))
-    assert kept == "Fetch a team.\n\nArgs:\n    depth: Levels of sub-teams. Default 1."
+    assert kept == "Fetch a team.\n\nArgs:\n depth: Levels of sub-teams. Default 1."
 
 
 @pytest.mark.parametrize(
@@ -109,6 +150,8 @@ def test_docstring_lines_stay_if_they_say_more_than_the_name():
         ("issue_id", "The ID of the issue to update", False),
         ("title", "New title for the issue.", False),
         ("repo", "Repository name", False),
+        ("team_id", "ID of the team that owns the label", False),
+        ("team_id", "ID of the parent team", True),
         ("user", "The user ID", True),
         ("timeout_seconds", "Timeout in seconds", True),
         ("issue_id", "The ID or name of the issue", True),

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, wraps
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -10,10 +9,22 @@ Result = TypeVar("Result")
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")
 
 
+class _Memory(dict[str, Result]):
+    def __init__(self, function: Callable[[str], Result]) -> None:
+        self._function = function
+
+    def __missing__(self, text: str) -> Result:
+        result = self._function(text)
+        if len(text) < 400:
+            if len(self) >= 2**14:
+                self.clear()
+            self[text] = result
+        return result
+
+
 def remember_short(function: Callable[[str], Result]) -> Callable[[str], Result]:
     """Catalogs repeat their names and sentences. Long texts are left out, so that a server does not hoard them."""
-    remembered = lru_cache(maxsize=2**13)(function)
-    return wraps(function)(lambda text: remembered(text) if len(text) < 400 else function(text))
+    return _Memory(function).__getitem__  # a hit runs no Python code
 
 
 @remember_short
@@ -22,6 +33,7 @@ def split_words(text: str) -> tuple[str, ...]:
     return tuple(map(str.lower, _WORD.findall(text)))
 
 
+@remember_short
 def stem(word: str) -> str:
     """Enough stemming to match "Creates issues" with `create_issue`."""
     if word[-1:] not in "se":
@@ -35,4 +47,6 @@ def stem(word: str) -> str:
 
 @remember_short
 def stems(text: str) -> frozenset[str]:
-    return frozenset(map(stem, set(split_words(text))))
+    if len(pieces := text.split()) > 1:  # words recur far more often than sentences do
+        return frozenset().union(*map(stems, pieces))
+    return frozenset(map(stem, split_words(text)))

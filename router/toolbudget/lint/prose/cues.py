@@ -4,14 +4,16 @@ The cues, in cues.toml, are English. `is_english` keeps every other language out
 """
 
 import re
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 from toolbudget.lint.words import remember_short
 
 _SHORT_WORDS = 10
+_PLAIN_START = re.compile(r"[a-z](?![?*+{])")
 _SYMBOL = re.compile(r"^\W?[\"'`][^\"'`]+[\"'`]\W?$|[⚠❗🚨⛔🚫❌≤≥%]|[<>]=?\s?\d")
-_LITERAL = re.compile(r"""(?<!\w)(?:'[^'\s][^']{0,60}'|"[^"\s][^"]{0,60}"|`[^`]{1,60}`)(?!\w)|\w=\S|\d""")
+_LITERAL = re.compile(r"""(?<!\w)(?:'[^'\s][^']{0,60}'|"[^"\s][^"]{0,60}"|`[^`]{1,60}`)(?!\w)|\w=\S|(?<!\bv)\d""")
 _LINK = re.compile(r"https?://\S+")
 _EXAMPLE_ASIDE = re.compile(r"\((?:e\.?g\b|for (?:example|instance)|such as|like)[^()]{0,300}\)", re.IGNORECASE)
 # "Use this when ..." helps to choose the tool. It becomes a rule with "only", "never" and the like.
@@ -26,21 +28,33 @@ _POINTS_AWAY = re.compile(
     r"(?:for (?:more|further) (?:details|information)|(?:learn|read) more|see (?:also )?\S*https?://)", re.I
 )
 _FORM = re.compile(
-    r"[(:;/%]|\b(?:in(?! the | an? | which )|as|per|or|json|ya?ml|xml|html|csv|markdown|numeric|e\.g|like"
-    r"|names|node|sha|slug|login|date|time|each|graphql|javascript|python|sql|from (?:the )?\w+(?-i:[_A-Z])\w+)\b",
+    r"[(:;/%]|,(?! optional)|\b(?:in(?! the | an? | which )|as|per|or|json|ya?ml|xml|html|csv|markdown|numeric|e\.g"
+    r"|like|names|node|sha|slug|login|date|time|each|graphql|javascript|python|sql|from (?:the )?\w+(?-i:[_A-Z])\w+)\b",
     re.I,
 )
-_ENGLISH = re.compile(r"\b(?:the|and|with|this|that|for|from|of|to|you|are|be|or|by|it|its|returns?|examples?)\b")
-_FOREIGN = re.compile(
-    r"\b(?:el|la|los|las|del|que|una|para|por|con|les|des|une|est|pas|pour|dans|der|das|und|nicht|ein|eine|ist|wird|für"
-    r"|het|een|niet|van|il|di|che|uma|não|och|att|inte|ikke|nie|jest|yang|dan|untuk|tidak|bir|ve)\b(?![-_./])"
+_PASSIVE = re.compile(
+    r"\b(?:is|are|gets?|will be) (?:\w+ly |also |then )?(?!(?:used|designed|intended|based|powered|trained|loved) )"
+    r"(?:[\w-]{2,}ed|\w+[ao]wn|(?:tak|giv|writt|hidd|froz|chos)en|understood|made|kept|held|read|sent|set|put|cut|left)\b"
 )
+_ENGLISH = frozenset(
+    "the and with this that for from of to you are be or by it its return returns example examples".split()
+)
+_FOREIGN = frozenset(
+    """el la los las del que una para por con les des une est pas pour dans der das und nicht ein eine ist wird für
+    het een niet van il di che uma não och att inte ikke nie jest yang dan untuk tidak bir ve""".split()
+)
+_TOKEN = re.compile(r"\w+(?:[-./]\w+)*")  # `el.click` and `de/der` are not words of a language
 
 
 @cache
 def _pattern(tier: str) -> re.Pattern[str]:
     tables = _tables()
-    cues = "|".join(cue for kind in tables[tier].values() for cue in kind)
+    # Grouped by first letter, so that each word is tried against a few cues and not against hundreds.
+    groups = defaultdict(list)
+    for cue in (cue for kind in tables[tier].values() for cue in kind):
+        letter = cue[0] if _PLAIN_START.match(cue) else ""
+        groups[letter].append(cue.removeprefix(letter))
+    cues = "|".join(f"{letter}(?:{'|'.join(rests)})" for letter, rests in groups.items())
     for name, words in tables["words"].items():
         cues = cues.replace(name, f"(?:{'|'.join(words)})")
     return re.compile(rf"\b(?=\w)(?:{cues})\b")
@@ -65,12 +79,19 @@ def states_rule(sentence: str) -> bool:
     return states_firm_rule(sentence) or bool(_pattern("plain").search(plain) or _SYMBOL.search(plain))
 
 
+def only_describes(sentence: str) -> bool:
+    """For a sentence with no cue: whether it opens as an account of the tool does."""
+    return bool(_pattern("opening").match(sentence.lower()) or _POINTS_AWAY.match(sentence))
+
+
 def may_state_rule(sentence: str) -> bool:
-    """For a sentence with no cue. An order counts, and so does a short statement about something besides the tool."""
-    if _pattern("opening").match(lowered := sentence.lower()):
+    """For a sentence with no cue. An order counts, and so does a statement about something besides the tool, if it is
+    short or tells what is done to that thing."""
+    if only_describes(sentence):
         return False
+    lowered = sentence.lower()
     is_short = sentence.endswith((".", "!")) and sentence.count(" ") < _SHORT_WORDS
-    return is_short or bool(_pattern("order").match(lowered))
+    return is_short or bool(_pattern("order").match(lowered) or _PASSIVE.search(lowered))
 
 
 @remember_short
@@ -94,12 +115,12 @@ def shows_form(sentence: str) -> bool:
 
 @remember_short
 def is_english(description: str) -> bool:
-    text = description.lower()
-    return len(_ENGLISH.findall(text)) > 2 * len(_FOREIGN.findall(text))
+    words = _TOKEN.findall(description.lower())
+    return sum(map(_ENGLISH.__contains__, words)) > 2 * sum(map(_FOREIGN.__contains__, words))
 
 
 @remember_short
 def has_foreign_words(sentence: str) -> bool:
     if not sentence.isascii() and any(letter.isalpha() and not letter.isascii() for letter in sentence):
         return True
-    return len(_FOREIGN.findall(sentence.lower())) > 1
+    return sum(map(_FOREIGN.__contains__, sentence.lower().split())) > 1

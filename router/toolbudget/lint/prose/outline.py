@@ -22,10 +22,12 @@ _ABBREVIATION = re.compile(
     re.IGNORECASE,
 )
 _BOUNDARY = re.compile(r"\n|[.!?]\S{0,3}\s|[。！？]")
+_STOP = re.compile(r"[.!?。！？](?:(?<![.!?])|\S{0,3}\s)")
+_LAID_OUT = re.compile(r"```|~~~|\|\n|(?i:example|e\.g\.|yaml)[^\n]{0,80}:\n")
 _MAX_DEPTH = 20
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Block:
     """A paragraph, list item, heading or piece of code. Offsets are into the description."""
 
@@ -50,7 +52,7 @@ class Block:
         return self.sentences[-1 if self.opens else 0]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Sentence:
     block: Block
     start: int
@@ -163,7 +165,8 @@ def _sentences(text: str, block: Block) -> Iterator[Sentence]:
     marker = _BULLET.match(text, block.start, block.end) if block.is_item else None
     start, body = block.start, marker.end() if marker else block.start
     depth, quote = 0, ""
-    for mark in () if block.is_code else _MARK.finditer(text, body, block.end):
+    is_whole = block.is_code or not _STOP.search(text, body, block.end)
+    for mark in () if is_whole else _MARK.finditer(text, body, block.end):
         found = mark[0].rstrip()
         for character in found:
             if character in '`"“”':
@@ -205,6 +208,15 @@ def tidy(text: str) -> str:
         lines[1:] = _dedent(lines[1:], min((_indent(line) for line in lines[1:] if line), default=0))
     tidied = re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
     return text if tidied and text == f"{tidied}\n" else tidied  # as every YAML block ends: not worth an edit
+
+
+def narrow(text: str) -> str:
+    """Indent by one space a level, which costs no token. Text that holds code or a table is left as it is."""
+    if "\n  " not in text or _LAID_OUT.search(text):
+        return text
+    lines = text.split("\n")
+    levels = {width: level for level, width in enumerate(sorted({0, *map(_indent, lines)}))}
+    return "\n".join(" " * levels[_indent(line)] + line.lstrip() for line in lines)
 
 
 def _indent(line: str) -> int:

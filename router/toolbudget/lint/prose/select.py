@@ -9,6 +9,7 @@ from toolbudget.lint.prose.cues import (
     has_foreign_words,
     is_english,
     may_state_rule,
+    only_describes,
     qualifies_parameter,
     shows_form,
     states_firm_rule,
@@ -34,7 +35,7 @@ _OCCASIONS = re.compile(
 _PARAMETERS = re.compile(r"\W*(?:args|arguments|param(?:eter)?s|inputs?)\W*$", re.I)
 _RULES = re.compile(
     r"\b(?:rules?|guardrails?|constraints?|safety|security|caveats?|conditions|workflow|flow|steps|procedure|process"
-    r"|supports|values|options|modes|types|operators|actions|methods|operations)\b",
+    r"|ways|keys|supports|values|options|modes|types|operators|actions|methods|operations)\b",
     re.I,
 )
 # `name: text`, `name (type): text`, `'value' - text`, `value = text`
@@ -50,7 +51,11 @@ _LEANS_BACK = re.compile(
 )
 _SYNTAX = re.compile(r"syntax|expression|filter|quer|format|pattern|value", re.I)
 _GLOSS = re.compile(r" [-–—→] | ?[-=]> |^[\"'`][^\"'`]*[\"'`]: ")
-_VALUE_LIST = re.compile(r"[\"'`] \((?:for )?\w[^()]{0,80}\),")
+_VALUE_LIST = re.compile(r"[\"'`] \((?:for )?\w[^()]{0,80}\),|[\"'`]\]? for \w")
+_MAX_DOUBTS = 3  # a few statements without a cue may be rules in unusual words; more are an essay
+_FULL_LEAD = 5  # words enough to choose a tool by, without hearing what it returns
+# What a returned value means, and the catch in a recommendation.
+_CAVEAT = re.compile(r"\b(?:true|false|null|none|-?[01]) (?:if|when)\b|, (?:but|though|although) ", re.I)
 _LISTS = ("prose", "parameters")
 _WARNING = re.compile(r"\W*(?:warning|important|caution|note|deprecated|beta|experimental)\b", re.I)
 # A parameter's name where it cannot be an ordinary word: quoted, in snake or camel case, or called a parameter.
@@ -67,7 +72,7 @@ class Allowance:
     sentences: int
     examples: int
     definitions: bool
-    """Whether a parameter keeps a first sentence that only enlarges on its name."""
+    """Whether a parameter keeps a first sentence that qualifies its name, as in "The parent issue"."""
 
 
 CONCISE = Allowance(sentences=2, examples=1, definitions=True)
@@ -94,6 +99,8 @@ def shorten(text: str, plan: Plan) -> tuple[str, list[tuple[str, str]]]:
             verdict = _judge_definition(" ".join(text.split()), plan.subject, plan) if plan.subject else "keep"
             return (text, gone) if verdict == "keep" else ("", [*gone, (verdict, text)])
         verdicts = dict(_judge(text, sentences, plan))
+        doubts = [sentence for sentence, verdict in verdicts.items() if verdict == "doubtful"]
+        verdicts |= dict.fromkeys(doubts, "keep" if len(doubts) <= _MAX_DOUBTS else "sentence")
         kept = with_context({sentence for sentence, verdict in verdicts.items() if verdict == "keep"}, sentences)
         if len(kept) == len(sentences):
             break
@@ -106,6 +113,7 @@ def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[S
     """Each sentence with "keep", or with the reason that it may go."""
     is_readable = is_english(text)
     sections: dict[Block | None, Section] = {None: "prose"}
+    own_texts: dict[Block, str] = {}  # for a docstring's entry, the parameter's own description
     leads: list[str] = []
     examples = 0
     for sentence in sentences:
@@ -114,9 +122,13 @@ def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[S
         if sentence is block.introduction:
             sections[block] = _section_under(sentence, section, is_lead=not leads)
         entry = _ENTRY.match(words) if sentence is block.sentences[0] and not block.is_code else None
+        parameter = plan.parameters.get(entry["key"].strip("`'\"").rpartition(".")[2]) if entry and leads else None
+        own = own_texts.setdefault(block, parameter.text if parameter else "")
         if not is_readable or has_foreign_words(words):
             verdict = "keep"
             leads.append(words)
+        elif not (parameter or sentence.opens) and f" {words} " in f" {own} ":
+            verdict = "repeats-text"
         elif sentence.opens:
             is_kept = sections[block] == "rules" or (not block.children and (not leads or states_rule(words)))
             verdict = "keep" if is_kept else "heading"
@@ -127,7 +139,7 @@ def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[S
             verdict = "keep" if is_kept else "example"
         elif section == "rules":
             verdict = "keep"
-        elif entry and leads and (parameter := plan.parameters.get(entry["key"].strip("`'\"").rpartition(".")[2])):
+        elif entry and parameter:
             verdict = _judge_parameter(entry, parameter, plan)
         elif not leads:
             is_alone = plan.subject is not None and len(block.sentences) > 1 and not block.children
@@ -135,7 +147,8 @@ def _judge(text: str, sentences: list[Sentence], plan: Plan) -> Iterator[tuple[S
             leads += [] if _WARNING.match(words) else [words]
         else:
             is_rule = _is_rule(sentence, section, plan) or (entry and section in _LISTS and _is_value(entry, block))
-            verdict = "keep" if is_rule or _is_second_lead(sentence, leads, plan) else "sentence"
+            is_kept = is_rule or _is_second_lead(sentence, leads, plan)
+            verdict = "keep" if is_kept else "doubtful" if _is_doubtful(sentence, section) else "sentence"
             leads.append(words)
         yield sentence, verdict
 
@@ -148,7 +161,8 @@ def _is_second_lead(sentence: Sentence, leads: list[str], plan: Plan) -> bool:
     if plan.subject or len(leads) >= plan.allowed.sentences or sentence.block.parent or sentence.block.is_item:
         return False
     said = {word for word in stems(sentence.text) if len(word) > 3} - {"thi", "tool"}
-    return not _PRAISE.match(sentence.text) and 3 * len(said & stems(leads[0])) < len(said)
+    is_spare = _PRAISE.match(sentence.text) or (_RESULTS.match(sentence.text) and leads[0].count(" ") >= _FULL_LEAD)
+    return not is_spare and 3 * len(said & stems(leads[0])) < len(said)
 
 
 def _section_under(sentence: Sentence, outer: Section, is_lead: bool) -> Section:
@@ -177,12 +191,19 @@ def _is_rule(sentence: Sentence, section: Section, plan: Plan) -> bool:
     if plan.subject and sentence.block.is_item:
         return True
     if (section in ("results", "occasions") and not plan.subject) or _PRAISE.match(words):
-        return states_firm_rule(words) or words.startswith("If ")
+        return states_firm_rule(words) or words.startswith("If ") or bool(_CAVEAT.search(words))
     mentions = {match[0].strip("`'\"") for match in _MENTION.finditer(words)}
     if plan.subject or section == "parameters" or not mentions.isdisjoint(plan.parameters):
         return qualifies_parameter(words) or not plan.values.isdisjoint(re.findall(r"[\w-]+", words))
     is_statement = not sentence.block.is_item and may_state_rule(words)
     return is_statement or states_rule(words) or (sentence.block.is_step and bool(mentions))
+
+
+def _is_doubtful(sentence: Sentence, section: Section) -> bool:
+    """Whether it is a statement that shows no sign of being a rule, and none of being mere description."""
+    words = sentence.text
+    is_statement = section == "prose" and not sentence.block.is_item and words.endswith((".", "!"))
+    return is_statement and not (only_describes(words) or _PRAISE.match(words))
 
 
 def _is_value(entry: re.Match[str], block: Block) -> bool:
@@ -222,17 +243,18 @@ def _judge_definition(words: str, parameter: Subject, plan: Plan) -> str:
     """The sentence that says what a parameter is."""
     if parameter.is_echoed_by(words):
         return "repeats-name"
-    if plan.allowed.definitions or not words.isascii() or shows_form(words) or not parameter.is_named_in(words):
+    is_spare = parameter.is_enlarged_on_by if plan.allowed.definitions else parameter.is_named_in
+    if not words.isascii() or not is_spare(words) or shows_form(words) or not is_english(words):
         return "keep"
-    return "sentence" if is_english(words) and plan.values.isdisjoint(words.split()) else "keep"
+    return "repeats-name" if plan.values.isdisjoint(words.split()) else "keep"
 
 
 def _judge_parameter(entry: re.Match[str], parameter: Subject, plan: Plan) -> str:
     """A docstring's line about a parameter is that parameter's description, unless it has one of its own."""
-    words, own = entry["text"], " ".join(str(parameter.schema.get("description", "")).split())
+    words, own = entry["text"], parameter.text
     if states_firm_rule(entry["aside"] or ""):
         return "keep"
-    if own and (own.startswith(words) or not shows_form(words)):
+    if own and (words in own or not shows_form(words)):
         return "repeats-text"
     return _judge_definition(words, parameter, plan)
 

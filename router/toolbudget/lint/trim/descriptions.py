@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolbudget.lint.prose.cues import states_rule
 from toolbudget.lint.prose.echo import Subject
-from toolbudget.lint.prose.outline import first_sentence, is_one_sentence, tidy
+from toolbudget.lint.prose.outline import first_sentence, is_one_sentence, narrow, tidy
 from toolbudget.lint.prose.select import Allowance, Plan, shorten
 from toolbudget.lint.trim.noise import name_at
 from toolbudget.lint.trim.removal import DESCRIPTION, SCHEMA, Removal
@@ -37,20 +37,25 @@ def shorten_descriptions(name: str, description: str, schema: Json, allowed: All
             removals += _illustrations(node, pointer, allowed)
         if isinstance(text := node.get("description"), str):
             plan = Plan(allowed, subject, values=_values(node))
-            node["description"], gone = shorten(text, plan)
-            removals += (Removal(kind, (*SCHEMA, *pointer, "description"), words) for kind, words in gone)
+            node["description"] = _shortened(text, plan, (*SCHEMA, *pointer, "description"), removals)
             if not node["description"]:
                 del node["description"]
     parameters = {subject.name: subject for at, subject in reversed(subjects.items()) if at[-2:-1] == ("properties",)}
     parameters |= {subject.name: subject for at, subject in subjects.items() if len(at) == 2 and at[0] == "properties"}
-    description, gone = shorten(description, Plan(allowed, parameters=parameters))
-    removals += (Removal(kind, DESCRIPTION, words) for kind, words in gone)
-    return description
+    return _shortened(description, Plan(allowed, parameters=parameters), DESCRIPTION, removals)
+
+
+def _shortened(text: str, plan: Plan, pointer: Pointer, removals: list[Removal]) -> str:
+    text, gone = shorten(text, plan)
+    removals += [Removal(kind, pointer, words) for kind, words in gone]
+    if (narrowed := narrow(text)) != text:
+        removals.append(Removal("indentation", pointer, text, narrowed))
+    return narrowed
 
 
 def _subjects(tool_name: str, description: str, schema: Json) -> Iterator[tuple[Pointer, Subject]]:
     is_listed = not is_one_sentence(description)  # may the tool's own description speak of its parameters?
-    purpose = stems(first_sentence(description)[:300])
+    purpose = stems((first_sentence(description) if is_listed else description)[:300])
     beside: dict[Pointer, tuple[frozenset[str], set[str]]] = {}
     for pointer, node in walk(schema):
         if not (is_listed or "properties" in node or not _TEXTS.isdisjoint(node)):

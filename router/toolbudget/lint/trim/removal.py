@@ -22,7 +22,7 @@ class Removal:
     @property
     def tokens(self) -> int:
         """About what it saves."""
-        if self.kind == "white-space":
+        if self.kind in ("white-space", "indentation"):
             return max(0, json_tokens(self.text) - json_tokens(self.rest))
         return count_text(self.text)
 
