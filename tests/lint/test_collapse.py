@@ -101,6 +101,9 @@ def test_rules_stay_with_the_mode_that_states_them():
         sibling("update_job_end", "Update a job and charge the customer."),
         sibling("update_job_end", "Update a job. This is irreversible."),
         sibling("update_job_end", "更新并删除任务"),
+        sibling("update_job_end", "Put an end to a job."),
+        sibling("update_job_end", "Update a job to call it off."),
+        sibling("update_job_paymentintent"),
         sibling("update_job_payment"),
         sibling("update_job_state", state={"enum": ["open", "cancelled"]}),
         sibling("update_job_state", amount={"type": "number"}),
@@ -135,6 +138,11 @@ def test_what_only_looks_like_a_read_is_left_out_whatever_its_annotations(risky)
     tools = [sibling("get_job_title"), sibling("get_job_owner"), risky]
     hinted = [replace(tool, extras={"annotations": {"readOnlyHint": True}}) for tool in tools]
     assert merged_names(hinted) == {"get_job_title", "get_job_owner"}
+
+
+def test_a_name_alone_does_not_make_a_read():
+    tools = [sibling("get_job_title"), sibling("get_job_owner"), sibling("get_job_loan", "Borrow against a job.")]
+    assert merged_names(tools) == {"get_job_title", "get_job_owner"}
 
 
 @pytest.mark.parametrize("verb", ["delete", "cancel", "refund", "obliterate", "obliterate_list"])

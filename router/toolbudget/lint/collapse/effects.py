@@ -23,12 +23,16 @@ _OTHER_CHANGES = stems(
     """write save upload send submit publish deploy execute exec invoke trigger start restart launch install apply
     modify move import sync generate register approve reject enable upsert mark ack acknowledge claim acquire"""
 )
+# How the description of a read, or of a mild write, may open.
+_SAYS_READ = _READS | stems("return display provide give check enumerate obtain access look load report gather")
+_SAYS_WRITE = _WRITES | stems("change modify register record save store define make attach schedule log mark new")
 _DESTROYS = stems(
     """delete del remove rm destroy drop purge wipe erase truncate clear flush prune discard trash shred evict expunge
     cancel abort terminate kill stop halt shutdown void revoke invalidate expire reset revert rollback restore rotate
     overwrite replace force rebase merge squash archive uninstall unpublish unlink detach deactivate disable suspend
     ban kick deprovision decommission teardown cleanup pop dequeue consume drain logout unsubscribe redact anonymize
-    deletion removal cancellation termination revocation destruction retire dismiss forget burn unset"""
+    deletion removal cancellation termination revocation destruction retire dismiss forget burn unset
+    destruct reformat reimage rebuild offboard"""
 )
 _SPENDS = stems(
     """pay charge refund transfer withdraw deposit buy sell purchase checkout debit spend donate remit disburse swap
@@ -38,25 +42,29 @@ _MONEY = _SPENDS | stems(
     """payment payout payee payroll money cash fund credit invoice bill billing price pricing cost fee amount currency
     balance wallet bank iban card transaction trade loan withdrawal remittance disbursement donation tip wire salary
     cent usd eur dollar subscription booking reservation budget expense coupon voucher reimbursement chargeback
-    crypto coin bitcoin btc eth"""
+    crypto coin bitcoin btc eth bet pledge rent rental fare postage prepaid topup cashout autopay earning mint tier
+    upgrade downgrade renew renewal deduct borrow lend"""
 )
+_ENDS = stems("close decline reject deny empty ttl retention")  # as a write; a read may well list what is closed
 _ORDERS = stems("order position plan seat ticket book reserve")  # money in a tool's name, but ordinary in prose
 _RIGHTS = stems("admin permission privilege role password secret access policy")  # granting these is no mild write
 _PROGRAMS = stems("sql command cmd script statement shell mutation graphql cypher pipeline")
 _STAGES = stems("pipeline")  # a program in a database read, but a plain noun in a write
-_HARMFUL = _DESTROYS | _MONEY | stems("close paid sold bought")
+_HARMFUL = _DESTROYS | _MONEY | _ENDS | stems("paid sold bought")
 _CHANGES = _WRITES | _OTHER_CHANGES | _SPENDS
 _ALSO_CHANGES = (_DESTROYS | {"mark"}) - stems("merge archive force")  # as a read's parameter; these three filter
 _HARM = re.compile(
     r"\b(?:delet|destro|eras|wip|purg|cancel|refund|charg|overwrit)(?:e|es|y|ys|s|ing)?\b", re.IGNORECASE
 )
+_MONEY_NAME = re.compile(r"payment|payout|invoice|refund|charge|subscription", re.IGNORECASE)
 _SWITCHES = stems("action method operation op mode command verb")
 _LEAD_INS = frozenset(split_words("this tool endpoint function api use to will it"))
 _ACTIVE_VERB = re.compile(r"(?:^\W*|\b(?:and|or|then|also|it|will) )(\w+)")
 _FINAL = re.compile(
     r"\b(?:permanent|irreversib|irrevocab|unrecoverab|destructi|undone|dangerous|no undo|for good|forever|data loss"
     r"|(?:is|are|be|gets?) (?:lost|gone|deleted|removed|erased|destroyed|wiped|purged|dropped|discarded|overwritten"
-    r"|cancell?ed|voided|revoked|charged|billed|debited|paid|refunded|consumed|cleared))"
+    r"|cancell?ed|voided|revoked|charged|billed|debited|paid|refunded|consumed|cleared)"
+    r"|(?:call|take|power|shut|write)s? (?:it |them )?(?:off|down)\b|money back|frees? (?:it|them)\b)"
 )
 
 
@@ -75,14 +83,25 @@ def effect_of(tool: Tool) -> Effect:
     if _DESTROYS & said or _FINAL.search(tool.description.lower()):
         return "dangerous"
     if words[verb_at] in _READS:
-        is_read = hints.get("readOnlyHint") is not False and _only_reads(tool, words, verb_at)
+        is_said = not tool.description.strip() or _opens_with(tool, _SAYS_READ)
+        is_read = is_said and hints.get("readOnlyHint") is not False and _only_reads(tool, words, verb_at)
         return "read" if is_read else "unknown"
     said |= _verbs(f"{tool.name} {tool.description}", "ed")
+    if _MONEY_NAME.search(tool.name):  # run together, as in create_paymentintent
+        return "dangerous"
     if (_ORDERS | _RIGHTS) & set(words) or _HARMFUL & {*words, *said} or _has_dangerous_parameter(tool.schema):
         return "dangerous"
     # What a write does must be readable, since its name alone may hide it.
-    is_clear = tool.description.strip() and not has_foreign_words(tool.description) and not hints.get("readOnlyHint")
+    is_clear = (
+        _opens_with(tool, _SAYS_WRITE) and not has_foreign_words(tool.description) and not hints.get("readOnlyHint")
+    )
     return "write" if is_clear else "unknown"
+
+
+def _opens_with(tool: Tool, verbs: frozenset[str]) -> bool:
+    """No list of harms is complete, so the description must itself name a harmless action, and do so at once."""
+    words = [word for word in split_words(tool.description[:100]) if word not in _LEAD_INS]
+    return not verbs.isdisjoint(map(stem, words[:2]))
 
 
 def _verbs(text: str, ending: str) -> frozenset[str]:
