@@ -15,7 +15,7 @@ inputs:
     description: A provider whose refusals fail the run, such as openai or anthropic.
     default: ""
   model:
-    description: A model whose share of the window the five largest tools must fit in.
+    description: The model that tools are counted for, and whose share of the window the five largest must fit in.
     default: ""
   baseline:
     description: A file of known findings, which fail the run only if they grow.

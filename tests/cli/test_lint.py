@@ -8,7 +8,9 @@ import pytest
 from jsonschema import validate
 
 from tests.lint.support import obj
+from toolbudget import load_tools
 from toolbudget.lint.schemas import schema_files
+from toolbudget.tokens.counter import counter_for
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 SERVER = """
@@ -264,3 +266,35 @@ def test_collapse_writes_a_catalog_and_its_map(cli):
     merged, _ = load_tools("merged.json")
     call = {"mode": "daily", "site": "n"}
     assert CollapseMap.load("merged.map").resolve(merged.id, call) == ("yard/get_load_daily", {"site": "n"})
+
+
+@pytest.mark.parametrize("model", ["gpt-4.1", "claude-sonnet-4-5"])
+def test_with_a_model_lint_and_trim_count_as_it_bills(cli, model):
+    path = write("a.json", tool(schema=obj(size={"description": "How roomy it has to be.", "enum": ["s", "m"]})))
+    billed = counter_for(model).tool(load_tools(path)[0])
+    row = report(cli, path, "--model", model)["tokens"]["total"]
+    assert row["tokens"] == billed != report(cli, path)["tokens"]["total"]["tokens"]
+    fields = [row[field] for field in ("description", "parameter_text", "enums", "structure")]
+    assert sum(fields) == billed and all(fields)
+    limits = (billed, billed - 1)
+    assert [cli("lint", path, "--model", model, "--max-tool-tokens", str(limit))[0] for limit in limits] == [0, 1]
+    assert json.loads(cli("trim", path, "--model", model, "--json-report")[2])["tokens_before"] == billed
+
+
+def test_a_baseline_is_not_compared_across_counters_nor_read_as_tools(cli):
+    write("a.json", tool())
+    assert cli("lint", ".", "--model", "gpt-4.1", "--update-baseline")[0] == 0
+    assert cli("lint", ".")[0] == cli("trim", ".", "--write")[0] == 0
+    assert cli("lint", ".", "--model", "gpt-4.1", "--baseline", "toolbudget-baseline.json")[0] == 0
+    code, _, error = cli("lint", ".", "--baseline", "toolbudget-baseline.json")
+    assert code == 2 and "counted as" in error
+
+
+def test_the_merged_catalog_cannot_overwrite_its_map(cli):
+    assert cli("collapse", write("a.json", tool()), "--output", "out.map")[0] == 2
+    assert not Path("out.map").exists()
+
+
+def test_a_comment_beside_an_emptied_mapping_keeps_its_space(cli):
+    Path("a.yaml").write_text("name: a\ninputSchema:\n  properties:\n    note:\n      title: Note  # why\n")
+    assert cli("trim", "a.yaml")[1].endswith("      {}  # why\n")

@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
+from toolbudget.atomic import write_atomically
 from toolbudget.cli.common import AsJson, printable
+from toolbudget.errors import InputError
 from toolbudget.formats.write import dump_tool
 from toolbudget.lint.collapse import collapse
-from toolbudget.lint.files import write_atomically
 from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
 from toolbudget.sources.load import load_tools
 
@@ -25,6 +26,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Merge sibling tools. Prints the merged catalog, or with --json the groups, catalog and map together."""
+    map_path = map_path or (output.parent / f"{output.stem}.map" if output else None)
+    if output and map_path and output.resolve() == map_path.resolve():
+        raise InputError(f"{output}: the catalog and the map cannot share a file; name another with --map")
     tools = load_tools(paths)
     sizes = {tool.id: tool_tokens(tool) for tool in tools}
     collapsed = collapse(tools, max_tool_tokens)
@@ -41,7 +45,7 @@ def command(
     before, after = sum(sizes.values()), sum(sizes.get(tool.id) or tool_tokens(tool) for tool in collapsed.tools)
     catalog = {"tools": [dump_tool(tool) for tool in collapsed.tools]}
     # The map goes first: a merged catalog is of no use without it.
-    if map_path := map_path or (output.with_name(f"{output.stem}.map") if output else None):
+    if map_path:
         collapsed.map.save(map_path)
     if output:
         write_atomically(output, f"{json.dumps(catalog, indent=2)}\n".encode())

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from toolbudget.atomic import write_atomically
 from toolbudget.budget.shares import Budget
 from toolbudget.cli.budget_options import (
     RequestFile,
@@ -101,7 +102,7 @@ def command(
     if not as_json:
         print("\n".join(map(printable, _report(fitted))), file=sys.stderr)
     if memory and fitted.memory:
-        _write_memory(memory, fitted.memory)
+        write_atomically(memory, json.dumps(fitted.memory.to_dict(), indent=2).encode())
 
 
 def _read_chunks(path: str) -> list[Any]:
@@ -122,15 +123,6 @@ def _read_memory(path: Path | None) -> Memory | None:
     document = read_requests(str(path))
     with located(document, 0):
         return read_memory(document.values[0])
-
-
-def _write_memory(path: Path, memory: Memory) -> None:
-    draft = path.with_name(f"{path.name}.draft")
-    try:
-        draft.write_text(json.dumps(memory.to_dict(), indent=2))
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot save the memory: {error.strerror}") from None
 
 
 def _report(fitted: Fitted) -> list[str]:

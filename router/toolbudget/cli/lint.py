@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
+from toolbudget.atomic import write_atomically
 from toolbudget.cli.common import ModelName, Window, printable
 from toolbudget.errors import InputError
 from toolbudget.formats.providers import FORMATS
 from toolbudget.lint.baseline import Baseline
-from toolbudget.lint.files import write_atomically
 from toolbudget.lint.report import Report
 from toolbudget.lint.reporters import REPORTERS, as_markdown, as_sarif_text, as_text
 from toolbudget.lint.rule import plural
@@ -74,7 +74,8 @@ def command(
     tools += _from_code(connect or [], imports or [], server)
     if update_baseline and settings.baseline:
         make_baseline(tools, settings).save(settings.baseline)
-        print(f"Wrote {settings.baseline}.", file=sys.stderr)
+        hint = "Pass it as --baseline, or name it as baseline in the settings."
+        print(printable(f"Wrote {settings.baseline}. {hint}"), file=sys.stderr)
     report = lint_tools(tools, settings, Baseline.load(settings.baseline) if settings.baseline else None)
     print(as_text(report, verbose) if format == "text" else REPORTERS[format](report))
     _write_extras(report, summary, sarif)

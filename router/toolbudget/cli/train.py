@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from toolbudget.atomic import write_atomically
 from toolbudget.cli.common import BundledExamples, EncoderName, ExamplesPath, ToolPaths, printable, show_notices
-from toolbudget.lint.files import write_atomically
 from toolbudget.router import Router
 from toolbudget.sources.labelled import read_training_rows
 

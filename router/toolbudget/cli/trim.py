@@ -26,6 +26,7 @@ def command(
     paths: Annotated[list[str], typer.Argument(help="Files or folders of tools, or - for stdin.")],
     level: Annotated[str, typer.Option(help=f"One of {', '.join(LEVELS)}.")] = "concise",
     target: Annotated[str | None, typer.Option(help=f"Also repair for a provider: {', '.join(FORMATS)}.")] = None,
+    model: Annotated[str | None, typer.Option("--model", "-m", help="Count as this model bills.")] = None,
     write: Annotated[bool, typer.Option("--write", help="Edit the files in place.")] = False,
     json_report: Annotated[bool, typer.Option("--json-report", help="Give the whole report as JSON.")] = False,
 ) -> None:
@@ -44,7 +45,7 @@ def command(
         sys.stdout.flush()
     else:
         print(json.dumps({"tools": [dump_tool(change.after) for change in changes]}, indent=2))
-    report = report_changes(changes, level, target) | {"held_back": sum(trimmed.held_back for trimmed in trims)}
+    report = report_changes(changes, level, target, model) | {"held_back": sum(trimmed.held_back for trimmed in trims)}
     print(json.dumps(report, indent=2) if json_report else "\n".join(map(printable, _lines(report))), file=sys.stderr)
 
 
@@ -60,4 +61,5 @@ def _lines(report: Json) -> Iterator[str]:
     if report["held_back"]:
         yield f"Left {plural(report['held_back'], 'removal')} undone, in text that YAML anchors share."
     before, after = report["tokens_before"], report["tokens_after"]
-    yield f"{report['level']}: {before:,} -> {after:,} tokens, {1 - after / before if before else 0:.1%} saved"
+    unit = f"tokens of {report['model']}" if report["model"] else "tokens"
+    yield f"{report['level']}: {before:,} -> {after:,} {unit}, {1 - after / before if before else 0:.1%} saved"

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from toolbudget.errors import LoadError
-from toolbudget.lint.files import read_versioned, write_atomically
+from toolbudget.atomic import write_atomically
+from toolbudget.errors import InputError, LoadError
 from toolbudget.lint.places import show_pointer
 from toolbudget.lint.rule import Catalog, Problem
+from toolbudget.lint.size import measure_name
+from toolbudget.lint.versioned import read_versioned
 
 BASELINE_VERSION = 1
 _LIST = re.compile(r"\[\n[\d\s,]+\]")  # kept on one line, so that a diff shows a line for a finding
@@ -43,13 +45,16 @@ class Baseline:
     """Tokens by tool id."""
     known: dict[str, dict[str, list[int]]]
     """By rule and place, the measure of each problem there."""
+    counted_as: str = measure_name(None)
 
     @classmethod
     def of(cls, catalog: Catalog, found: Iterable[Found]) -> "Baseline":
         known: dict[str, dict[str, list[int]]] = {}
         for rule, problem in found:
             known.setdefault(rule, {}).setdefault(_place(rule, problem), []).append(problem.measure)
-        return cls({entry.tool.id: entry.tokens for entry in catalog.entries}, known)
+        return cls(
+            {entry.tool.id: entry.tokens for entry in catalog.entries}, known, measure_name(catalog.settings.model)
+        )
 
     def save(self, path: str | Path) -> None:
         stored = {"version": BASELINE_VERSION} | json.loads(json.dumps(asdict(self), sort_keys=True))
@@ -66,9 +71,17 @@ class Baseline:
                     rule: {place: [int(measure) for measure in measures] for place, measures in places.items()}
                     for rule, places in stored["known"].items()
                 },
+                str(stored["counted_as"]),
             )
         except (KeyError, TypeError, AttributeError, ValueError):
             raise LoadError(f"{path}: not a whole baseline; write it again with --update-baseline") from None
+
+    def check_measure(self, model: str | None) -> None:
+        if (now := measure_name(model)) != self.counted_as:
+            raise InputError(
+                f"the baseline's tools were counted as {self.counted_as!r:.60} and these as {now!r}; "
+                "use the --model that it was made with, or write it again with --update-baseline"
+            )
 
     def new_or_grown(self, found: Iterable[Found]) -> Iterator[Found]:
         seen: Counter[tuple[str, str]] = Counter()

@@ -31,10 +31,11 @@ class Entry:
     """A tool, with what several rules need to know of it worked out once."""
 
     tool: Tool
+    model: str | None = None
 
     @cached_property
     def tokens(self) -> int:
-        return tool_tokens(self.tool)
+        return tool_tokens(self.tool, self.model)
 
     @cached_property
     def nodes(self) -> list[tuple[Pointer, Json]]:

@@ -18,6 +18,8 @@ from toolbudget.tool import Tool
 def lint_tools(tools: Iterable[Tool], settings: Settings | None = None, baseline: Baseline | None = None) -> Report:
     """Nothing is read, run or contacted: `settings.paths` and `settings.baseline` are for the caller to load."""
     catalog = _catalog(tools, settings)
+    if baseline:
+        baseline.check_measure(catalog.settings.model)
     found = list(_problems(catalog))
     shown = list(baseline.new_or_grown(found)) if baseline else found
     findings = sorted(_grouped(shown), key=lambda finding: SEVERITIES.index(finding.severity))
@@ -45,7 +47,7 @@ def _catalog(tools: Iterable[Tool], settings: Settings | None) -> Catalog:
     for rule in (*settings.ignore, *settings.fail_on, *per_tool):
         if rule not in RULES:
             raise InputError(f"unknown rule {rule!r:.60}{suggestion(rule, list(RULES))}")
-    return Catalog([Entry(tool) for tool in tools], settings)
+    return Catalog([Entry(tool, settings.model) for tool in tools], settings)
 
 
 def _problems(catalog: Catalog) -> Iterator[Found]:

@@ -28,7 +28,7 @@ class Settings:
     target: str | None = None
     """A provider whose refusals are errors."""
     model: str | None = None
-    """A model whose share of the window the five largest tools must fit in."""
+    """The model that tools are counted for, and whose share of the window the five largest must fit in."""
     window: int | None = None
     """The context window, in place of the model's own."""
     baseline: str | None = None

@@ -24,9 +24,8 @@ class WorstTurn:
 
 
 def worst_turn(sizes: Sequence[tuple[Tool, int]], model: str | None, window: int | None) -> WorstTurn:
-    """Counted as the model bills them, or with no model by `sizes`."""
+    """`sizes` are counted for `model`, whose charge for having tools at all is added."""
     window = model_info(model, window).window
-    costs = ((counter_for(model).tool(tool) if model else size, tool.id) for tool, size in sizes)
-    worst = nlargest(_TOOLS_A_TURN, costs)
+    worst = nlargest(_TOOLS_A_TURN, ((size, tool.id) for tool, size in sizes))
     tokens = sum(cost for cost, _ in worst) + (counter_for(model).overhead() if model and worst else 0)
     return WorstTurn([name for _, name in worst], tokens, model, window, int(window * _SHARE + 1e-6))

@@ -12,10 +12,11 @@ router = APIRouter(tags=["lint"])
 
 class TrimBody(ToolsBody):
     level: Level = "concise"
+    model: str | None = None
 
 
 @router.post("/v1/trim")
 def trim(body: TrimBody) -> Json:
     """The tools trimmed, in the shape that they came in, with what went from each."""
     tools, changes = trim_in_place(body.tools, body.read(), body.level, body.target)
-    return {"tools": tools, **report_changes(changes, body.level, body.target)}
+    return {"tools": tools, **report_changes(changes, body.level, body.target, body.model)}

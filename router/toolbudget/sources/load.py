@@ -73,6 +73,7 @@ def find_files(source: str | os.PathLike[str]) -> list[str | Path]:
         for file in path.rglob("*")
         if file.suffix.lower() in JSON_SUFFIXES + YAML_SUFFIXES
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and file.name != "toolbudget-baseline.json"  # the linter's own record
         and file.is_file()
     )
     if not files:

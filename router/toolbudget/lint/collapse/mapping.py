@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from toolbudget.atomic import write_atomically
 from toolbudget.errors import InputError, LoadError, ToolCallError
 from toolbudget.formats.read import read_tools
 from toolbudget.formats.write import dump_tool
-from toolbudget.lint.files import read_versioned, write_atomically
+from toolbudget.lint.versioned import read_versioned
 from toolbudget.tool import Json, Tool
 from toolbudget.walk import properties
 

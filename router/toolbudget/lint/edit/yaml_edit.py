@@ -95,7 +95,7 @@ class _Editor:
             if _is_flow(node) and (comma := re.compile(r"\s*, *").match(self._text, end)):
                 end = comma.end()
             is_emptied = not (kept or added or _is_flow(node)) and head is members[0][0]
-            yield start, end, ("  []" if is_list else "{}") * is_emptied + _GONE + stays
+            yield start, end, (("  []" if is_list else "{}") if is_emptied else _GONE) + stays
         if _is_flow(node) and kept and kept[-1] is not members[-1] and not _has_anchor(kept[-1][1]):
             end = self._end(*kept[-1])
             yield from [(end, end + 2, "")] if self._text.startswith(", ", end) else []

@@ -51,7 +51,8 @@ def closing_lines(report: Report, changes: int = 10) -> Iterator[str]:
         for one in report.baseline.changed[:changes]:
             state = "new" if one.before is None else "removed" if one.after is None else f"now {one.after:,}"
             yield f"{(one.after or 0) - (one.before or 0):+,} {one.tool} ({state})"
+    billed = f", as {worst.model} bills them" if worst.model else ""
     yield (
         f"{'Passed' if report.passed else 'Failed'}: {plural(summary.errors, 'error')} "
-        f"in {plural(summary.tools, 'tool')} of {summary.tokens:,} tokens."
+        f"in {plural(summary.tools, 'tool')} of {summary.tokens:,} tokens{billed}."
     )

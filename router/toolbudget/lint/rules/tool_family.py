@@ -10,7 +10,8 @@ def check(catalog: Catalog) -> Iterator[Problem]:
     for group in collapse((entry.tool for entry in entries.values()), catalog.settings.max_tool_tokens).map.groups:
         members = [entries[member.id] for member in group.modes.values()]
         message = f"one family of {len(members)}: {', '.join(entry.tool.name for entry in members)}"
-        yield Problem(members[0], ("name",), message, sum(entry.tokens for entry in members) - tool_tokens(group.tool))
+        saving = sum(entry.tokens for entry in members) - tool_tokens(group.tool, catalog.settings.model)
+        yield Problem(members[0], ("name",), message, max(0, saving))
 
 
 RULE = Rule("tool-family", "advice", "Sibling tools could be one tool with a mode", "Run `toolbudget collapse`.", check)

@@ -8,7 +8,7 @@ def check(catalog: Catalog) -> Iterator[Problem]:
     limit = catalog.settings.max_tool_tokens
     for entry in catalog.entries:
         if entry.tokens > limit:
-            trimmed = tool_tokens(entry.concise.tool)
+            trimmed = tool_tokens(entry.concise.tool, entry.model)
             message = f"{entry.tokens:,} tokens, over the limit of {limit:,}; {trimmed:,} after a concise trim"
             yield Problem(entry, ("name",), message, entry.tokens - trimmed, measure=entry.tokens)
 

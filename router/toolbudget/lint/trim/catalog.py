@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from toolbudget.atomic import write_atomically
 from toolbudget.errors import InputError
 from toolbudget.formats.base import Repair, is_strict
 from toolbudget.formats.names import name_tools
 from toolbudget.formats.providers import get_format
 from toolbudget.formats.write import prepare, write_entry
 from toolbudget.lint.edit import rewrite
-from toolbudget.lint.files import write_atomically
 from toolbudget.lint.places import in_entry, show_pointer, value_at
 from toolbudget.lint.size import compact, tool_tokens
 from toolbudget.lint.trim import trim_with_report
@@ -35,11 +35,11 @@ class Change:
     removals: tuple[Removal, ...]
     repairs: tuple[Repair, ...] = ()
 
-    def to_json(self) -> Json:
+    def to_json(self, model: str | None = None) -> Json:
         return {
             "id": self.before.id,
-            "tokens_before": tool_tokens(self.before),
-            "tokens_after": tool_tokens(self.after),
+            "tokens_before": tool_tokens(self.before, model),
+            "tokens_after": tool_tokens(self.after, model),
             "removed": [
                 {"kind": one.kind, "path": show_pointer(one.pointer), "text": "" if one.rest else one.text}
                 for one in self.removals
@@ -59,12 +59,13 @@ class TrimmedText:
     """Removals that were not made, because YAML anchors share their text with something that needs it."""
 
 
-def report_changes(changes: Sequence[Change], level: str, target: str | None) -> Json:
-    rows = [change.to_json() for change in changes]
+def report_changes(changes: Sequence[Change], level: str, target: str | None, model: str | None = None) -> Json:
+    rows = [change.to_json(model) for change in changes]
     totals = {key: sum(row[key] for row in rows) for key in ("tokens_before", "tokens_after")}
     return {
         "level": level,
         "target": target,
+        "model": model,
         **totals,
         "changes": [row for row in rows if row["removed"] or row["repairs"]],
     }
