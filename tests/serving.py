@@ -49,7 +49,7 @@ def postgres():
     """One cluster for the whole run."""
     require(Postgres.programs(), "PostgreSQL")
     atexit.register((stack := ExitStack()).close)
-    return stack.enter_context(Postgres())
+    return stack.enter_context(Postgres(fsync="off"))  # no test cuts the power
 
 
 def new_database(kind, folder):

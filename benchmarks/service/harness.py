@@ -98,6 +98,9 @@ class Served:
 class Postgres:
     """A cluster of its own, in a temporary folder."""
 
+    def __init__(self, fsync="on"):
+        self._fsync = fsync
+
     @staticmethod
     def programs():
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or filter(None, [shutil.which("initdb")])
@@ -120,7 +123,7 @@ class Postgres:
             shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 
     def stop(self):

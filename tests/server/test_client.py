@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 import subprocess
 import sys
@@ -96,3 +97,12 @@ def test_it_imports_no_model_or_server():
         "import sys; from toolbudget import Client; print({'onnxruntime', 'sqlalchemy', 'fastapi'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_examples_in_the_docs_run(shared, examples, monkeypatch, capsys):
+    monkeypatch.chdir(examples.parents[1])
+    page = (examples.parents[1] / "docs" / "client.md").read_text()
+    for code in re.findall(r"^```py\n(.*?)^```", page, re.M | re.S):
+        exec(code.replace("http://localhost:8000", str(shared.base_url)), {})
+    printed = capsys.readouterr().out
+    assert "billing/refund_payment" in printed and "chat/list_channels" in printed

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 _BACKLOG = 20_000
+_BATCH_BYTES = 2048
 _FLUSH_SECONDS = 0.1
 
 
@@ -22,7 +23,7 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "message": record.getMessage(),
-            "request_id": REQUEST_ID.get(),
+            "request_id": getattr(record, "request_id", None),
             **getattr(record, "fields", {}),
         }
         if record.exc_info and record.exc_info[0]:
@@ -38,25 +39,33 @@ class BackgroundHandler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._lines: deque[str] = deque(maxlen=_BACKLOG)
+        self._records: deque[logging.LogRecord] = deque(maxlen=_BACKLOG)
         self.setFormatter(JsonFormatter())
         threading.Thread(target=self._write_forever, name="log", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append(self.format(record))
+        record.request_id = REQUEST_ID.get()
+        self._records.append(record)
 
     def flush(self) -> None:
         deadline = time.monotonic() + 5 * _FLUSH_SECONDS
-        while self._lines and time.monotonic() < deadline:
+        while self._records and time.monotonic() < deadline:
             time.sleep(_FLUSH_SECONDS / 2)
         time.sleep(0.01)
 
     def _write_forever(self) -> None:
         while True:
             time.sleep(_FLUSH_SECONDS)
-            while self._lines:
-                with suppress(OSError):  # a full disk or a closed pipe
-                    os.write(2, f"{self._lines.popleft()}\n".encode())  # whole lines, since workers share the stream
+            while self._records:
+                with suppress(Exception):  # a full disk, a closed pipe, or a message that cannot be formatted
+                    os.write(2, self._some_lines())
+
+    def _some_lines(self) -> bytes:
+        """Few enough for one write to a pipe, so that the lines of several workers do not mix."""
+        lines = b""
+        while self._records and len(lines) < _BATCH_BYTES:
+            lines += f"{self.format(self._records.popleft())}\n".encode()
+        return lines
 
 
 def log_as_json() -> None:
