@@ -23,6 +23,7 @@ from toolbudget.lint.run import lint_tools, make_baseline
 from toolbudget.lint.settings import Settings, find_settings, read_settings
 from toolbudget.sources.document import Document, read_document
 from toolbudget.sources.load import document_tools, find_files
+from toolbudget.tokens.text import encoding
 from toolbudget.tool import Tool
 
 _DEFAULT_BASELINE = "toolbudget-baseline.json"
@@ -67,8 +68,7 @@ def command(
     settings = replace(settings, **{key: value for key, value in flags.items() if value is not None})
     if not (settings.paths or connect or imports):
         raise InputError("nothing to lint: name a file or folder, or set paths in toolbudget.toml")
-    gc.set_threshold(100_000)  # a run keeps most of what it makes, so looking for garbage often is a tenth of its time
-    atexit.register(gc.freeze)  # and again at exit
+    gc.set_threshold(100_000)  # a run keeps most of what it makes, so collecting often is a tenth of its time
     documents = list(_documents(settings))
     tools = [tool for one in (_fixed(documents) if fix else documents) for tool in document_tools(one, server)]
     tools += _from_code(connect or [], imports or [], server)
@@ -79,7 +79,15 @@ def command(
     report = lint_tools(tools, settings, Baseline.load(settings.baseline) if settings.baseline else None)
     print(as_text(report, verbose) if format == "text" else REPORTERS[format](report))
     _write_extras(report, summary, sarif)
+    atexit.register(_leave_to_the_system, encoding("o200k_base"))
     raise typer.Exit(0 if report.passed else 1)
+
+
+def _leave_to_the_system(vocabulary: object) -> None:
+    """Freeing everything object by object is a tenth of a short run. A frozen cycle is never freed."""
+    cycle = [vocabulary]
+    cycle.append(cycle)
+    gc.freeze()
 
 
 def _documents(settings: Settings) -> Iterator[Document]:

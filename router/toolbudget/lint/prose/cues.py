@@ -69,14 +69,17 @@ def _tables() -> dict[str, dict[str, list[str]]]:
 
 @remember_short
 def states_firm_rule(sentence: str) -> bool:
-    return bool(_pattern("firm").search(_OCCASION.sub("", sentence.lower())))
+    firm, lowered = _pattern("firm"), sentence.lower()
+    return bool(firm.search(lowered) and firm.search(_OCCASION.sub("", lowered)))
 
 
 @remember_short
 def states_rule(sentence: str) -> bool:
     """Whether it states a constraint, default, unit, format, order, meaning, precondition, permission or danger."""
+    if states_firm_rule(sentence):
+        return True
     plain = _OCCASION.sub("", _LINK.sub("", _EXAMPLE_ASIDE.sub("", sentence)).lower())
-    return states_firm_rule(sentence) or bool(_pattern("plain").search(plain) or _SYMBOL.search(plain))
+    return bool(_pattern("plain").search(plain) or _SYMBOL.search(plain))
 
 
 def only_describes(sentence: str) -> bool:

@@ -54,7 +54,7 @@ _TELLS_MORE = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Subject:
     """The parameter, or definition, that a description is about."""
 

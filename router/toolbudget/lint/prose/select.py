@@ -79,7 +79,7 @@ CONCISE = Allowance(sentences=2, examples=1, definitions=True)
 MINIMAL = Allowance(sentences=1, examples=0, definitions=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     allowed: Allowance
     subject: Subject | None = None
@@ -192,7 +192,9 @@ def _is_rule(sentence: Sentence, section: Section, plan: Plan) -> bool:
         return True
     if (section in ("results", "occasions") and not plan.subject) or _PRAISE.match(words):
         return states_firm_rule(words) or words.startswith("If ") or bool(_CAVEAT.search(words))
-    mentions = {match[0].strip("`'\"") for match in _MENTION.finditer(words)}
+    if states_firm_rule(words):
+        return True
+    mentions = set() if plan.subject else {mention.strip("`'\"") for mention in _MENTION.findall(words)}
     if plan.subject or section == "parameters" or not mentions.isdisjoint(plan.parameters):
         return qualifies_parameter(words) or not plan.values.isdisjoint(re.findall(r"[\w-]+", words))
     is_statement = not sentence.block.is_item and may_state_rule(words)

@@ -1,17 +1,18 @@
 """One line of a trim's report."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from toolbudget.lint.size import compact, json_tokens
+from toolbudget.lint.words import remember_short
 from toolbudget.tokens.text import count_text
 from toolbudget.tool import Json, Pointer
 
 DESCRIPTION: Pointer = ("description",)
 SCHEMA: Pointer = ("schema",)
+_count = remember_short(count_text)  # generators repeat themselves
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(NamedTuple):
     kind: str
     pointer: Pointer
     """Its place in the tool: `DESCRIPTION`, or `SCHEMA` and then the steps inside the schema."""
@@ -24,7 +25,7 @@ class Removal:
         """About what it saves."""
         if self.kind in ("white-space", "indentation"):
             return max(0, json_tokens(self.text) - json_tokens(self.rest))
-        return count_text(self.text)
+        return _count(self.text)
 
     @classmethod
     def pop(cls, kind: str, holder: Json, at: Pointer, key: str) -> "Removal":
