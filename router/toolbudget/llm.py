@@ -25,6 +25,14 @@ class ChatError(ToolbudgetError):
         self.retry, self.of_prompt = retry, of_prompt
 
 
+def checked_key(key: str | None) -> str:
+    """Checked here, since the HTTP client's own error would quote the key."""
+    key = (key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ChatError("the API key holds a line break or a character that is not ASCII")
+    return key
+
+
 class ChatModel:
     """An OpenAI-compatible or Anthropic endpoint. `api` is `openai` or `anthropic`.
 
@@ -54,9 +62,7 @@ class ChatModel:
         key = (
             api_key or os.environ.get("TOOLBUDGET_LLM_KEY") or (url == own_url and os.environ.get(f"{prefix}_API_KEY"))
         )
-        # Checked here, since the HTTP client's own error would quote the key.
-        if (key := (key or "").strip()) and not (key.isascii() and key.isprintable()):
-            raise ChatError("the API key holds a line break or a character that is not ASCII")
+        key = checked_key(key or None)
         if self._is_anthropic:
             self._url = f"{url.removesuffix('/v1')}/v1/messages"
             headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})

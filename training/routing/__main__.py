@@ -21,6 +21,12 @@ from training.routing.network import Network
 from training.routing.ranker import fit_heads, fit_ranker
 
 STEPS = ("examples", "asking", "first-stage", "ranker", "second-stage")
+# Going only part of the way from the stock model does better on tools and phrasings unlike the corpus.
+_KEPT = 0.7
+
+
+def scaled(difference: minilm.Weights, share: float) -> minilm.Weights:
+    return {name: value if name.endswith(".down") else value * share for name, value in difference.items()}
 
 
 def tune(data: Data, runs: Path, epochs: list[list[Row]], rate: float, start: Path | None = None) -> minilm.Weights:
@@ -29,9 +35,11 @@ def tune(data: Data, runs: Path, epochs: list[list[Row]], rate: float, start: Pa
     ids = sorted({need[0] for rows in epochs for row in rows for need in row.needs})
     vectors = embed_groups([(summary(data.tools[id]),) for id in ids], stock, DiskVectors())
     torch.manual_seed(0)
-    network = Network(minilm.read_weights(hub.download_base() / hub.BASE_FILE), start and dict(np.load(start)))
+    network = Network(
+        minilm.read_weights(hub.download_base() / hub.BASE_FILE), start and scaled(dict(np.load(start)), 1 / _KEPT)
+    )
     Tuner(network, stock.pieces, data, dict(zip(ids, vectors, strict=True))).tune(epochs, rate)
-    return network.difference()
+    return scaled(network.difference(), _KEPT)
 
 
 def main() -> None:

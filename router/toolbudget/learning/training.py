@@ -44,7 +44,7 @@ def learn(
     """`score` ranks a row without any learning."""
     rows, unknown = _with_ids(rows[-MAX_ROWS:], catalog)
     if len(rows) < MIN_ROWS:
-        summary = f"Not adopted: {len(rows)} rows name a known tool, and learning takes at least {MIN_ROWS}."
+        summary = f"Not adopted: {len(rows)} distinct rows name a known tool, and learning takes at least {MIN_ROWS}."
         return None, LearnReport(False, len(rows), 0, 0.0, 0.0, unknown, summary)
     random.Random(0).shuffle(rows)
     held = min(_MAX_HELD_OUT, max(2, len(rows) // 5))
@@ -80,12 +80,13 @@ def learn(
 def _with_ids(rows: Sequence[Labelled], catalog: Catalog) -> tuple[list[Labelled], tuple[str, ...]]:
     names = dict.fromkeys(name for row in rows for need in row.needs for name in need)
     ids = {name: tools[0].id for name in names if len(tools := catalog.look_up(name)) == 1}
-    usable = []
+    usable: dict[str, Labelled] = {}
     for row in rows:
         needs = [known for need in row.needs if (known := [ids[name] for name in need if name in ids])]
         if needs and row.query.strip():
-            usable.append(replace(row, needs=needs))
-    return usable, tuple(name for name in names if name not in ids)
+            # Once each, the latest label winning: a repeat in the held-out part would make any memorising look good.
+            usable[repr((row.query.lower().split(), row.messages[-2:]))] = replace(row, needs=needs)
+    return list(usable.values()), tuple(name for name in names if name not in ids)
 
 
 def _samples(rows: list[Labelled], requests: list[Request], held: int, encoder: Encoder) -> list[Sample]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from toolbudget.config import cache_dir
 from toolbudget.errors import EncoderError
+from toolbudget.llm import checked_key
 from toolbudget.ranking import hub
 from toolbudget.ranking.glossary import gloss
 from toolbudget.ranking.pieces import Pieces
@@ -19,6 +21,7 @@ from toolbudget.ranking.request import Request
 from toolbudget.ranking.weights import DATA, Floats, unit
 
 _FOLDER_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_INDEXING_PAUSES = (1.0, 5.0, 20.0)
 _registering = threading.Lock()
 
 
@@ -34,8 +37,12 @@ class Encoder:
 
     def embed_request(self, request: Request) -> Floats:
         """A vector for each view, then one for the context if there is one."""
-        views = [" ".join(request.clauses[start:end]) for start, end in request.views[1:]]
-        return self.embed([request.text or " ", *views, *([" ".join(request.context)] if request.context else [])])
+        return self.embed(_request_texts(request))
+
+
+def _request_texts(request: Request) -> list[str]:
+    views = [" ".join(request.clauses[start:end]) for start, end in request.views[1:]]
+    return [request.text or " ", *views, *([" ".join(request.context)] if request.context else [])]
 
 
 class TunedEncoder(Encoder):
@@ -101,15 +108,26 @@ class EndpointEncoder(Encoder):
         self._url = f"{base_url.rstrip('/').removesuffix('/embeddings')}/embeddings"
         self._model = model
         self.key = f"{model}@{hashlib.sha256(self._url.encode()).hexdigest()[:12]}"
-        api_key = api_key or os.environ.get("TOOLBUDGET_ENCODER_KEY")
+        api_key = checked_key(api_key or os.environ.get("TOOLBUDGET_ENCODER_KEY"))
         self._client = httpx2.Client(headers={"Authorization": f"Bearer {api_key}"} if api_key else {}, timeout=timeout)
 
     def embed(self, texts: Sequence[str]) -> Floats:
+        return self._post(texts, _INDEXING_PAUSES)
+
+    def embed_request(self, request: Request) -> Floats:
+        return self._post(_request_texts(request), ())  # a turn cannot wait out a rate limit
+
+    def _post(self, texts: Sequence[str], pauses: Sequence[float]) -> Floats:
         import httpx2
 
         host = httpx2.URL(self._url).host  # the rest of the URL may hold a secret
         try:
-            reply = self._client.post(self._url, json={"model": self._model, "input": list(texts)})
+            body = {"model": self._model, "input": [text.encode(errors="replace").decode() for text in texts]}
+            reply = self._client.post(self._url, json=body)
+            for pause in pauses:
+                if reply.status_code in (429, 503):
+                    time.sleep(pause)
+                    reply = self._client.post(self._url, json=body)
             if reply.is_error:
                 raise EncoderError(f"the embedding endpoint at {host} answered {reply.status_code} for {self._model}")
             by_index = {row["index"]: row["embedding"] for row in reply.json()["data"]}
@@ -120,7 +138,11 @@ class EndpointEncoder(Encoder):
 
 def get_encoder(encoder: Encoder | str | os.PathLike[str] | None = None) -> Encoder:
     """A model's name, a folder, or an endpoint as `URL#model`. Each is loaded once in a process."""
-    return encoder if isinstance(encoder, Encoder) else _named_encoder(os.fspath(encoder or ""))
+    return (
+        encoder
+        if isinstance(encoder, Encoder)
+        else _named_encoder(os.fspath(encoder or os.environ.get("TOOLBUDGET_ENCODER", "")))
+    )
 
 
 @cache

@@ -1,67 +1,77 @@
 """Find the bundled example requests for a tool, whatever its user called the server."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import islice
 
 from toolbudget.ranking.weights import DATA
-from toolbudget.ranking.words import split_name, terms
+from toolbudget.ranking.words import terms
 from toolbudget.tool import Tool
 from toolbudget.walk import properties
 
 _ALIKE = 0.6  # overlap of signatures that settles it alone
-_ALIKE_AMONG_SIBLINGS = 0.25  # ... and that does when the tool has the bundled one's siblings too
+_HINT = 0.35  # what the server's name adds to that, and what having the bundled tool's siblings adds
 _SIBLINGS = 4
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 
 @dataclass(frozen=True)
 class _Known:
     server: str
-    server_size: int
+    enough_siblings: int
     signature: frozenset[int]
     examples: tuple[str, ...]
 
 
 def signature(tool: Tool) -> frozenset[int]:
     """Hashed words of the description and parameter names, which tell a tool from a namesake."""
-    words = terms(tool.description[:200]) + terms(" ".join(list(map(str, properties(tool.schema)))[:12]))
-    return frozenset(term % 2**16 for term in words)
+    return _hash_words(_wording(tool))
 
 
 def bundled_examples(tools: Sequence[Tool]) -> list[tuple[str, ...]]:
-    namesakes = [_namesakes(tool.name) for tool in tools]
-    siblings = Counter((tool.server, one.server) for tool, known in zip(tools, namesakes, strict=True) for one in known)
-    return [_choose(tool, known, siblings) if known else () for tool, known in zip(tools, namesakes, strict=True)]
+    candidates = {at: tool for at, tool in enumerate(tools) if _namesakes(tool.name)}
+    siblings = Counter((tool.server, known.server) for tool in candidates.values() for known in _namesakes(tool.name))
+    found: list[tuple[str, ...]] = [()] * len(tools)
+    for at, tool in candidates.items():
+        best = _ALIKE
+        for known, evidence in _compare(tool.server, tool.name, _wording(tool)):
+            evidence += _HINT * (siblings[tool.server, known.server] >= known.enough_siblings)
+            if evidence >= best:
+                best, found[at] = evidence, known.examples
+    return found
 
 
-def _choose(tool: Tool, namesakes: Sequence[_Known], siblings: Counter[tuple[str | None, str]]) -> tuple[str, ...]:
-    own = signature(tool)
-    label = _squash(f"{tool.server or ''} {tool.name}")
+def _wording(tool: Tool) -> str:
+    return " ".join([tool.description[:200], *map(str, islice(properties(tool.schema), 12))])
 
-    def evidence(known: _Known) -> float:
-        overlap = len(own & known.signature) / max(3, (len(own) + len(known.signature)) / 2)
-        has_siblings = siblings[tool.server, known.server] >= max(2, min(_SIBLINGS, known.server_size))
-        is_named = _squash(known.server) in label
-        return overlap + (_ALIKE - _ALIKE_AMONG_SIBLINGS) * (has_siblings + is_named)
 
-    best = max(namesakes, key=evidence)
-    return best.examples if evidence(best) >= _ALIKE else ()
+def _hash_words(text: str) -> frozenset[int]:
+    return frozenset(term % 2**16 for term in terms(text))
+
+
+@lru_cache(maxsize=20_000)
+def _compare(server: str | None, name: str, wording: str) -> list[tuple[_Known, float]]:
+    own, label = _hash_words(wording), _squash(f"{server or ''} {name}")
+
+    def overlap(other: frozenset[int]) -> float:
+        return len(own & other) / max(3, (len(own) + len(other)) / 2)
+
+    return [(known, overlap(known.signature) + _HINT * (known.server in label)) for known in _namesakes(name)]
 
 
 @lru_cache(maxsize=200_000)
-def _namesakes(name: str) -> tuple[_Known, ...]:
+def _namesakes(name: str) -> Sequence[_Known]:
     """Clients put their own prefix before a name, as in `mcp__work__create_issue`."""
-    for separator in (None, "__", ".", "/", ":", "_", "-"):
-        bare = name.rpartition(separator)[2] if separator == "__" else name.split(separator, 1)[-1]
-        if known := _bundle().get(_squash(bare)):
-            return tuple(known)
-    return ()
+    bare_names = (name, name.rpartition("__")[2], *(name.partition(mark)[2] for mark in "./:_-" if mark in name))
+    return next(filter(None, (_bundle().get(_squash(bare)) for bare in bare_names)), ())
 
 
 def _squash(name: str) -> str:
-    return split_name(name).replace(" ", "")
+    return _PUNCTUATION.sub("", name).lower()
 
 
 @cache
@@ -69,6 +79,11 @@ def _bundle() -> dict[str, list[_Known]]:
     by_name: dict[str, list[_Known]] = {}
     for server, tools in json.loads((DATA / "examples.json").read_bytes()).items():
         for name, tool in tools.items():
-            known = _Known(server, len(tools), frozenset(tool["signature"]), tuple(tool["examples"]))
+            known = _Known(
+                _squash(server),
+                max(2, min(_SIBLINGS, len(tools))),
+                frozenset(tool["signature"]),
+                tuple(tool["examples"]),
+            )
             by_name.setdefault(_squash(name), []).append(known)
     return by_name

@@ -1,8 +1,7 @@
 """BM25 over hashed terms. Its own few lines, because a library's index cannot take one changed tool in milliseconds."""
 
-from collections import Counter
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +18,9 @@ def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
     """From fields, each its terms and what one occurrence counts for."""
     counts: dict[int, int] = {}
     for terms, weight in fields:
-        for term, count in Counter(terms).items():
-            counts[term] = counts.get(term, 0) + int(count * weight * _STEPS)
+        step = int(weight * _STEPS)
+        for term in terms:
+            counts[term] = counts.get(term, 0) + step
     return np.array([term << 32 | (count if count < 255 else 255) for term, count in counts.items()], np.uint64)
 
 
@@ -35,7 +35,8 @@ class Keywords:
         self.lengths: Floats = np.bincount(self._rows, counts, self._size).astype(np.float32)
         starts = np.flatnonzero(np.concatenate([[len(terms) > 0], terms[1:] != terms[:-1]]))
         sizes = np.diff(starts, append=len(terms))
-        self._spans = dict(zip(terms[starts].tolist(), pairwise([*starts.tolist(), len(terms)]), strict=True))
+        # Views, because `bisect` reads them faster than NumPy can be called.
+        self._terms, self._starts = terms[starts].data, np.append(starts, len(terms)).data
         documents = np.count_nonzero(self.lengths)
         rarity = (np.log((documents + 1) / (sizes + 0.5)) / np.log((documents + 2) / 1.5)).astype(np.float32)
         mean_length = np.float32(max(1.0, self.lengths.sum() / max(1, documents)))
@@ -46,7 +47,11 @@ class Keywords:
         """A row of scores for each query, scaled so that a term that only one document has is worth at most 1."""
         totals = np.zeros((len(queries), self._size), np.float32)
         for at, query in enumerate(queries):
-            if spans := [slice(*self._spans[term]) for term in query if term in self._spans]:
+            if spans := [span for span in map(self._span, query) if span]:
                 rows, weights = (np.concatenate([part[span] for span in spans]) for part in (self._rows, self._weights))
                 totals[at] = np.bincount(rows, weights, self._size)
         return totals
+
+    def _span(self, term: int) -> slice | None:
+        at = bisect_left(self._terms, term)
+        return slice(self._starts[at], self._starts[at + 1]) if term in self._terms[at : at + 1] else None

@@ -38,4 +38,4 @@ class Pieces:
         """Whether nearly every word is whole in the English vocabulary."""
         words = [word for word in condense(text) if word.isalpha()]
         whole = sum(word.isascii() and len(self._of_word(word)) == 1 for word in words)
-        return all(word.isascii() for word in words) and whole >= 0.7 * len(words)
+        return all(word.isascii() for word in words) and whole >= max(1, 0.7 * len(words))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from toolbudget.formats.messages import Message
 from toolbudget.ranking.asking import asks
 from toolbudget.ranking.glossary import gloss
-from toolbudget.ranking.words import LINKING_WORDS, condense, split_name, terms
+from toolbudget.ranking.words import LINKING_WORDS, condense, split_name, split_words, terms
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]")
 _CLAUSE_END = re.compile(r"[,;:]\s+|\s[-–—+&]+>?\s|\s(?=(?:and|then|plus|also|so|but|before|after|as well as)\s)", re.I)
@@ -18,7 +18,11 @@ _SENTENCE_WORDS = 40
 _MAX_SENTENCES = 2_000  # past this, the middle of a paste is not searched for the request
 _MAX_CLAUSES, _MAX_HALVED = 12, 8
 _TURN_WORDS = 20
-_STANDALONE_WORDS = 30  # a request this long says what it wants without the conversation
+_STANDALONE_WORDS = 32  # a request this long says what it wants without the conversation
+_POINTING_BACK = frozenset(
+    "it its that them this those these one ones same there again too instead also another other he she him her they "
+    "their yes yeah yep ok okay no".split()
+)
 
 
 @dataclass(frozen=True)
@@ -114,11 +118,12 @@ def _halve(clause: str) -> list[str]:
 
 def _read_history(history: Sequence[Message], request: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
     recent = [message for message in history[-40:] if message.role in ("user", "assistant")]
-    spoken = [(message.role, _ends(message.text)) for message in recent if message.text.strip()][-6:]
+    spoken = [(message.role, _ends(message.text)) for message in [one for one in recent if one.text.strip()][-6:]]
     if not spoken:
         return (), ()
     history_terms = tuple(term for _, text in spoken for term in terms(text))
-    if len(condense(request)) > _STANDALONE_WORDS:
+    answers_question = spoken[-1][0] == "assistant" and "?" in spoken[-1][1]
+    if _stands_alone(request, answers_question):  # which saves a second pass of the encoder
         return (), history_terms
     # A bare answer ("yes", "at six") names no topic, so go back to the last turn that does.
     asked = [text for role, text in spoken if role == "user"]
@@ -126,6 +131,12 @@ def _read_history(history: Sequence[Message], request: str) -> tuple[tuple[str, 
     last_call = [split_name(name) for message in recent for name in message.calls][-1:]
     reply = [text for role, text in spoken[-1:] if role == "assistant"]
     return (*filter(None, (topic, *last_call, *reply)), request), history_terms
+
+
+def _stands_alone(request: str, answers_question: bool) -> bool:
+    words = split_words(request)
+    leans_back = answers_question or not _POINTING_BACK.isdisjoint(words) or len(terms(request)) < 4
+    return len(words) > _STANDALONE_WORDS or not leans_back
 
 
 def _ends(text: str) -> str:

@@ -4,6 +4,7 @@ import re
 import threading
 import zlib
 from functools import lru_cache
+from itertools import chain
 
 import Stemmer
 
@@ -22,6 +23,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?
 _CONTRACTION = re.compile(r"['’](?:s|d|ll|ve|re|m)\b|['’](?=t\b)")
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]+|[#@$%?]")
+_CHUNK = re.compile(r"[\w'’]{1,200}")
 _IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
 _stemmers = threading.local()  # a stemmer may not be shared between threads
 
@@ -32,7 +34,8 @@ def split_name(name: str) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    return _WORD.findall(_CONTRACTION.sub("", text.lower()))
+    text = text.lower()
+    return _WORD.findall(_CONTRACTION.sub("", text) if "'" in text or "’" in text else text)
 
 
 def condense(text: str) -> list[str]:
@@ -60,15 +63,16 @@ def term_id(text: str) -> int:
 
 
 def terms(text: str) -> list[int]:
-    return [term for chunk in text.split() for term in _chunk_terms(chunk[:200])]
+    return list(chain.from_iterable(map(_chunk_terms, _CHUNK.findall(text))))
 
 
 @lru_cache(maxsize=100_000)
 def _chunk_terms(chunk: str) -> tuple[int, ...]:
     found = []
     # Both readings, since `GitHub` is one word and `getIssue` two.
-    for word in dict.fromkeys([*split_words(chunk), *split_name(chunk).split()]):
-        if _IDEOGRAPH.match(word):
+    words = split_words(chunk) + ([] if chunk[1:].islower() else split_words(_CAMEL_HUMP.sub(" ", chunk)))
+    for word in dict.fromkeys(words):
+        if not word.isascii() and _IDEOGRAPH.match(word):
             found += [word[at : at + 2] for at in range(max(1, len(word) - 1))]
         elif len(word) > 1 and word not in STOP_WORDS and not word.isdigit():
             found.append(stem(word))

@@ -12,7 +12,7 @@ from toolbudget.router.rewriting import Rewriter
 from toolbudget.router.scope import Scope
 from toolbudget.router.snapshot import Ranked, Snapshot
 from toolbudget.selection.packing import Packer
-from toolbudget.selection.result import Cost, Picked, Reason, Selection
+from toolbudget.selection.result import Cost, LeftOut, Picked, Reason, Selection
 from toolbudget.tokens.models import model_info
 
 _SURE = 0.95
@@ -34,15 +34,17 @@ class Chooser:
         for id in ranked.called:
             kept.setdefault(id, "history")
         # Some providers refuse a history with calls in it and no tools.
-        may_abstain = settings.abstain and (kept or not any(message.calls for message in history))
-        if may_abstain and (chat := self._chance_if_sure_of_chat(ranked)):
+        needs_one = not kept and any(message.calls for message in history)
+        if settings.abstain and not needs_one and (chat := self._chance_if_sure_of_chat(ranked)):
             return replace(self._fit(ranked, kept, 0), confidence=round(chat, 4))
         picked = self._fit(ranked, kept, None)
         if self.rewriter and picked.confidence < self.rewriter.below and not ranked.named and self.scope.tools:
             servers = list(dict.fromkeys(tool.server for tool in self.scope.tools if tool.server))
             if phrases := self.rewriter.phrases(query, history, servers):
                 found = self.snapshot.search(phrases, self.scope, settings.max_tools + _RESERVES)
-                return self._fit(found, kept, settings.max_tools)
+                picked = self._fit(found, kept, settings.max_tools)
+        if needs_one and not picked.selected and ranked.scores:
+            return self._fit(ranked, {next(iter(ranked.scores)): "history"}, 0)
         return picked
 
     def _chance_if_sure_of_chat(self, ranked: Ranked) -> float:
@@ -72,6 +74,11 @@ class Chooser:
             trim=settings.trim,
         )
         levels, left_out = packer.pack(kept, candidates[: count + _RESERVES], count)
+        left_out += [
+            LeftOut(id, packer.tokens(id, settings.trim), f"the query names more tools than max_tools ({count})")
+            for id in candidates[count : len(ranked.named)]
+            if id in ranked.named and id not in levels and all(id != one.id for one in left_out)
+        ]
         reasons: dict[str, Reason] = dict.fromkeys(ranked.named, "named")
         reasons |= kept
         selected = tuple(

@@ -1,12 +1,13 @@
 """What a caller may set for a router, and again for one turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from toolbudget.budget.shares import Budget, Share
 from toolbudget.catalog import Filter
 from toolbudget.errors import InputError
+from toolbudget.formats.providers import get_format
 from toolbudget.tokens.counter import Counter, counter_for
 
 _TOOLS_BAND = Budget().tools
@@ -67,6 +68,11 @@ class Settings:
         if self.model and given.get("model", self.model) != self.model:
             given.setdefault("window", None)  # the router's window was for its own model
         new = replace(self, pinned=self.pinned + pinned, filters=filters, **given)  # type: ignore[arg-type]
+        for name in given.keys() & {"min_tools", "max_tools", "max_tokens"}:
+            if not isinstance(value := given[name], int) or value < 0:
+                raise InputError(f"{name} must be a whole number that is not negative, not {value!r}")
+        if new.format:
+            get_format(new.format)
         if "min_tools" not in given:
             new = replace(new, min_tools=min(new.min_tools, new.max_tools))
         elif "max_tools" not in given:
@@ -81,4 +87,7 @@ class Settings:
 
 
 def _texts(value: object) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)  # type: ignore[arg-type]
+    texts = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError(f"pins and filters must be names or patterns, not {value!r:.80}")
+    return texts

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -106,8 +107,12 @@ class Router:
         `within` is a caller's permissions: tools outside it are treated as if they did not exist.
         """
         settings, snapshot = self._settings.updated(options), self.snapshot
+        history = read_messages(messages or ())
+        asked = next((message for message in reversed(history) if message.is_user_turn), None)
+        if query is None and asked and any(part.kind == "other" for part in asked.parts):
+            settings = replace(settings, abstain=False)  # the request may be in a picture or a recording
         chooser = Chooser(snapshot, snapshot.scope(settings.filters, within), settings, self._rewriter)
-        return chooser.choose(*_read_turn(query, messages), forced_names(tool_choice))
+        return chooser.choose(*_split_turn(query, history), forced_names(tool_choice))
 
     def rank(
         self,
@@ -134,12 +139,12 @@ class Router:
         within: Filter | None = None,
     ) -> list[Match]:
         """Tools for an agent's own search phrases: each phrase's best tool, then the rest by score."""
-        phrases = [phrase for phrase in ([phrases] if isinstance(phrases, str) else phrases) if phrase.strip()]
+        phrases = [one for one in map(_checked, [phrases] if isinstance(phrases, str) else phrases) if one.strip()]
         if len(phrases) > MAX_PHRASES:
             raise LimitError(f"at most {MAX_PHRASES} phrases can be searched at once, not {len(phrases)}")
         snapshot = self.snapshot
         scope = self._scope(snapshot, within, include=include, exclude=exclude)
-        return _matches(snapshot.search([_checked(phrase) for phrase in phrases], scope, limit), limit)
+        return _matches(snapshot.search(phrases, scope, limit), limit)
 
     def explain(
         self, query: str | None, ids: Sequence[str], messages: Iterable[Any] | None = None, within: Filter | None = None
@@ -222,21 +227,24 @@ def _matches(ranked: Ranked, limit: int) -> list[Match]:
     return [Match(id, round(score, 4)) for id, score in islice(ranked.scores.items(), limit)]
 
 
-def _checked(query: str) -> str:
+def _checked(query: object) -> str:
+    if not isinstance(query, str):
+        raise InputError(f"a query must be text, not {type(query).__name__}; pass a conversation as messages=")
     if len(query) > MAX_QUERY_CHARS:
         raise LimitError(f"the query is longer than {MAX_QUERY_CHARS:,} characters")
     return query
 
 
 def _read_turn(query: str | None, messages: Iterable[Any] | None) -> tuple[str, list[Message]]:
-    history = read_messages(messages or ())
+    return _split_turn(query, read_messages(messages or ()))
+
+
+def _split_turn(query: str | None, history: list[Message]) -> tuple[str, list[Message]]:
     if query is None:
         last = next((at for at in reversed(range(len(history))) if history[at].is_user_turn), None)
         if last is None:
             raise InputError("give a query, or messages with a user turn")
         query = history.pop(last).text
-    elif not isinstance(query, str):
-        raise InputError(f"the query must be text, not {type(query).__name__}; pass a conversation as messages=")
     elif history and history[-1].is_user_turn and history[-1].text == query:
         history.pop()
     return _checked(query), history
