@@ -28,27 +28,27 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that linting and counting never wait for the router's dependencies.
 _HOMES = {
-    "append_usage": "budget.log",
-    "describe_model": "tokens.models",
-    "fit": "fitting.fit",
+    "AsyncClient": "client",
     "Budget": "budget.shares",
-    "count_request": "tokens.request",
-    "usage_record": "budget.usage",
     "ChatModel": "llm",
-    "Rewriter": "router.rewriting",
+    "Client": "client",
+    "CollapseMap": "lint.collapse",
     "Conversation": "conversation.conversation",
     "Filter": "catalog",
-    "Client": "client",
-    "AsyncClient": "client",
+    "Rewriter": "router.rewriting",
     "Router": "router",
     "Selection": "selection.result",
     "Tool": "tool",
     "ToolbudgetError": "errors",
-    "load_tools": "sources.load",
-    "CollapseMap": "lint.collapse",
+    "append_usage": "budget.log",
     "collapse": "lint.collapse",
+    "count_request": "tokens.request",
+    "describe_model": "tokens.models",
+    "fit": "fitting.fit",
     "lint_tools": "lint.run",
+    "load_tools": "sources.load",
     "trim_tool": "lint.trim",
+    "usage_record": "budget.usage",
 }
 __all__ = sorted(_HOMES)
 

@@ -4,11 +4,11 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 from toolbudget.errors import SelectionError
+from toolbudget.formats.base import NameRule
 from toolbudget.formats.names import is_valid_name, name_tools
 from toolbudget.formats.providers import FORMATS, get_format
 from toolbudget.tool import Tool
@@ -42,11 +42,19 @@ def matches(tool: Tool, pattern: str) -> bool:
         fields = (tool.server,) if kind == "server" else tool.tags
     else:
         fields, glob = (tool.id, tool.name, tool.server, *tool.tags), pattern
-    return any(field and (field == glob or fnmatchcase(field, glob)) for field in fields)
+    return any(text and (text == glob or fnmatchcase(text, glob)) for text in fields)
+
+
+@dataclass
+class _SentNames:
+    """Worked out on first use."""
+
+    by_rule: dict[NameRule, dict[str, str]] = field(default_factory=dict)
+    ids: dict[str, str] | None = None
 
 
 class Catalog:
-    def __init__(self, tools: Sequence[Tool]) -> None:
+    def __init__(self, tools: Sequence[Tool], previous: "Catalog | None" = None) -> None:
         self.tools = tuple(tools)
         self.by_id = {tool.id: tool for tool in tools}
         self._by_name = {tool.name: tool for tool in tools}
@@ -54,13 +62,18 @@ class Catalog:
         for tool in tools:
             if self._by_name[tool.name] is not tool or tool.name in self._namesakes:
                 self._namesakes[tool.name].append(tool)
-        self._names: dict[str, dict[str, str]] = {}
+        # Sent names follow from ids and names alone, so a change to what a tool says keeps them.
+        has_same_ids = (
+            previous and previous.by_id.keys() == self.by_id.keys() and previous._by_name.keys() == self._by_name.keys()
+        )
+        self._sent: _SentNames = previous._sent if previous and has_same_ids else _SentNames()
 
     def names(self, format: str) -> dict[str, str]:
         """The name that a model sees in `format`, by id."""
-        if format not in self._names:
-            self._names[format] = name_tools(self.tools, get_format(format).tool_names)
-        return self._names[format]
+        rule = get_format(format).tool_names
+        if rule not in self._sent.by_rule:
+            self._sent.by_rule[rule] = name_tools(self.tools, rule)
+        return self._sent.by_rule[rule]
 
     def name_of(self, id: str, format: str) -> str:
         """One entry of `names`, without naming every tool where this one keeps its own."""
@@ -79,13 +92,11 @@ class Catalog:
         raise SelectionError(f"no tool is named {name!r:.100}" + (f"; did you mean {known[0]!r}?" if known else ""))
 
     def look_up(self, name: str) -> list[Tool]:
-        if name in self.by_id:
-            return [self.by_id[name]]
-        if name in self._by_name:
-            return self._namesakes.get(name) or [self._by_name[name]]
-        prefixed = name.removeprefix("mcp__").replace("__", "/", 1)  # as MCP clients name tools
-        tool = self._by_sent_name.get(name) or self.by_id.get(prefixed)
-        return [tool] if tool else []
+        if name not in self.by_id and name not in self._by_name:
+            if self._sent.ids is None:
+                self._sent.ids = {sent: id for format in FORMATS for id, sent in self.names(format).items()}
+            name = self._sent.ids.get(name, name)
+        return self._as_typed(name)
 
     def named_in(self, query: str) -> list[list[Tool]]:
         """The tools behind each name in `query`. A plain word such as `search` counts only if it is pointed at."""
@@ -93,9 +104,12 @@ class Catalog:
         return [
             tools
             for token in dict.fromkeys(_TOKEN.findall(query))
-            if (token in pointed_at or _IDENTIFIER.search(token)) and (tools := self.look_up(token))
+            if (token in pointed_at or _IDENTIFIER.search(token)) and (tools := self._as_typed(token))
         ]
 
-    @cached_property
-    def _by_sent_name(self) -> dict[str, Tool]:
-        return {name: self.by_id[id] for format in FORMATS for id, name in self.names(format).items()}
+    def _as_typed(self, name: str) -> list[Tool]:
+        if name in self._by_name and name not in self.by_id:
+            return self._namesakes.get(name) or [self._by_name[name]]
+        prefixed = name.removeprefix("mcp__").replace("__", "/", 1)  # as MCP clients name tools
+        tool = self.by_id.get(name) or self.by_id.get(prefixed)
+        return [tool] if tool else []

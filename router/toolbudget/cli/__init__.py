@@ -1,5 +1,6 @@
 """The `toolbudget` command. Each subcommand is the `command` of the module named after it, imported when run."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -46,6 +47,8 @@ def _usage() -> str:
 
 
 def _run(name: str, arguments: list[str]) -> None:
+    # Loading a catalog makes a great many objects and no garbage, which the default threshold rescans for nothing.
+    gc.set_threshold(50_000)
     import typer
 
     app = import_module(f"toolbudget.cli.{name}").command

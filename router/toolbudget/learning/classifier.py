@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from toolbudget.ranking.learned import Learned
+from toolbudget.ranking.learned import Learned, Mix
 from toolbudget.ranking.weights import Floats, unit
 
 ToolSet = tuple[str, ...]
@@ -47,7 +47,7 @@ def fit_classifier(samples: Sequence[Sample], encoder: str) -> Learned:
     return Learned(
         encoder,
         [list(tools) for tools in sets],
-        1.0,
+        Mix(),
         features,
         rarity,
         sparse.indptr.astype(np.int64),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import fmean
 
 import numpy as np
@@ -13,7 +14,7 @@ from toolbudget.catalog import Catalog
 from toolbudget.formats.messages import read_messages
 from toolbudget.learning.classifier import Sample, fit_classifier
 from toolbudget.ranking.encoders import Encoder
-from toolbudget.ranking.learned import Learned, word_features
+from toolbudget.ranking.learned import Learned, Mix, Suggestion, word_features
 from toolbudget.ranking.request import Request, read_request
 from toolbudget.ranking.vectors import THREADS
 from toolbudget.sources.labelled import Labelled, recall
@@ -21,7 +22,12 @@ from toolbudget.sources.labelled import Labelled, recall
 MIN_ROWS, MAX_ROWS = 5, 100_000
 _MAX_HELD_OUT = 800
 _EMBEDDED_ROWS = 7_000
-_TRUST = (0.3, 0.6, 0.8, 0.95)
+_MIXES = [
+    Mix(words, meaning, trust, agreement)
+    for words, meaning in ((6, 0.05), (4, 0.02), (8, 0.06), (5, 0.12))
+    for trust in (0.4, 0.8, 0.95)
+    for agreement in (0.0, 0.4)
+]
 
 
 @dataclass(frozen=True)
@@ -51,30 +57,30 @@ def learn(
     requests = [read_request(row.query, read_messages(row.messages)) for row in rows]
     samples = _samples(rows, requests, held, encoder)
     trial = _calibrated(fit_classifier(samples[held:], encoder.key), samples[:held])
-    cases = [
-        (row.needs, score(row), trial.suggest(request, sample.vector, encoder.key))
-        for row, request, sample in zip(rows[:held], requests, samples, strict=False)
-        if sample.vector is not None
-    ]
+    base_scores = [score(row) for row in rows[:held]]
 
-    def measure(trust: float) -> tuple[float, float]:
+    @cache
+    def suggestions(words: float, meaning: float) -> list[Suggestion]:
+        model, pairs = replace(trial, mix=Mix(words, meaning)), zip(requests, samples[:held], strict=False)
+        return [model.suggest(request, one.vector, encoder.key) for request, one in pairs if one.vector is not None]
+
+    def measure(mix: Mix) -> tuple[float, float]:
         """Recall@5, and how high in those five, which decides when recall cannot."""
-        model, tops = replace(trial, trust=trust), []
-        for needs, scores, suggestion in cases:
+        model, tops = replace(trial, mix=mix), []
+        for row, scores, suggestion in zip(rows, base_scores, suggestions(mix.words, mix.meaning), strict=False):
             blended = model.blend(dict.fromkeys(suggestion.chances, 0.0) | scores, suggestion)
-            tops.append((needs, sorted(blended, key=lambda id: -blended[id])[:5]))
-        return fmean(recall(needs, top) for needs, top in tops), fmean(
-            recall(needs, top[:size]) for needs, top in tops for size in (1, 2, 3)
-        )
+            tops.append((row.needs, sorted(blended, key=blended.__getitem__, reverse=True)))
+        at_five = fmean(recall(needs, top[:5]) for needs, top in tops)
+        return at_five, fmean(recall(needs, top[:size]) for needs, top in tops for size in (1, 2, 3))
 
-    before, trust = measure(0), max(_TRUST, key=measure)
-    after = measure(trust)
+    mix = max(_MIXES, key=measure)
+    before, after = measure(Mix()), measure(mix)
     verdict = "Adopted" if after > before else "Not adopted, as it is no better"
     summary = f"{verdict}: recall@5 {before[0]:.3f} -> {after[0]:.3f} on {held:,} held-out rows of {len(rows):,}."
     report = LearnReport(after > before, len(rows), held, before[0], after[0], unknown, summary)
     if not report.adopted:
         return None, report
-    return replace(fit_classifier(samples, encoder.key), trust=trust, usual=trial.usual), report
+    return replace(fit_classifier(samples, encoder.key), mix=mix, usual=trial.usual), report
 
 
 def _with_ids(rows: Sequence[Labelled], catalog: Catalog) -> tuple[list[Labelled], tuple[str, ...]]:

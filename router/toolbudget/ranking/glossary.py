@@ -15,6 +15,7 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _ENCLITIC = re.compile("(?:[mts]e)?(?:l[aeio]s?|me|mi|nos)$")
 _PUNCTUATION = str.maketrans({"。": ". ", "、": ", ", "，": ", ", "；": "; ", "？": "? ", "！": "! ", "¿": "", "¡": ""})
+_ONLY_ENGLISH = STOP_WORDS - set("a i am an as do he id im in me on or so us was will also has her".split())
 _LONGEST_ENTRY = 10
 _DROPPED = "-"
 
@@ -36,7 +37,7 @@ def detect_language(text: str) -> str | None:
             if re.search(script, text):
                 return language
     words = split_words(text[:400].replace("'", " "))
-    english = sum(word in STOP_WORDS and len(word) > 2 for word in words)
+    english = sum(word in _ONLY_ENGLISH for word in words)
     if english > 0.12 * len(words) or not words:
         return None
     unknown = [word for word in words if _may_be_foreign(word)]

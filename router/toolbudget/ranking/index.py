@@ -1,6 +1,7 @@
 """What ranking needs to know about a list of tools. It is immutable; a new one reuses all it can of the last."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -52,19 +53,28 @@ class Index:
                 self.vectors[fresh] = vectors
         else:
             self.vectors = vectors
-        self.names = Keywords([entry.name_bag for entry in self._entries])
-        self.texts = Keywords([entry.text_bag for entry in self._entries])
-        self.examples = Keywords([entry.example_bag for entry in self._entries])
+        self.names: Keywords = _keywords([one.name_bag for one in self._entries], previous and previous.names)
+        self.texts: Keywords = _keywords([one.text_bag for one in self._entries], previous and previous.texts)
+        self.examples: Keywords = _keywords([one.example_bag for one in self._entries], previous and previous.examples)
         lengths = np.log1p(self.texts.lengths) / 4, np.log1p(self.names.lengths) / 2
         stuffing = [entry.stuffing for entry in self._entries]
         self.traits: Floats = np.array([self.examples.lengths > 0, stuffing, *lengths], np.float32)
         servers = {server: at for at, server in enumerate(dict.fromkeys(tool.server for tool in tools))}
         self.server_of = np.array([servers[tool.server] for tool in tools], np.intp)
-        self.servers = Keywords([make_bag((terms(server_words(server)), 1)) for server in servers])
+        self.servers: Keywords = _keywords(list(map(_server_bag, servers)), previous and previous.servers)
 
     def _find(self, source: tuple[Tool, tuple[str, ...], int]) -> int:
         row = self.row_of.get(source[0].id)
         return row if row is not None and self._entries[row][:3] == source else -1
+
+
+def _keywords(bags: list[Bag], previous: object) -> Keywords:
+    return previous if isinstance(previous, Keywords) and previous.bags == bags else Keywords(bags)
+
+
+@lru_cache(maxsize=10_000)
+def _server_bag(server: str | None) -> Bag:
+    return make_bag((terms(server_words(server)), 1))
 
 
 def _make_entry(tool: Tool, examples: tuple[str, ...], skip: int) -> _Entry:

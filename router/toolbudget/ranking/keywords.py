@@ -1,17 +1,17 @@
 """BM25 over hashed terms. Its own few lines, because a library's index cannot take one changed tool in milliseconds."""
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from toolbudget.ranking.weights import Floats
 
 K1, B = 1.2, 0.75
 _STEPS = 4  # a count is stored in quarters, in eight bits
-Bag = NDArray[np.uint64]
-"""A document's postings: term << 32 | count. The document's row goes in between when it is indexed."""
+Bag = bytes
+"""A document's postings, 64 bits each: term << 32 | count. The document's row goes in between when it is indexed."""
 
 
 def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
@@ -21,14 +21,14 @@ def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
         step = int(weight * _STEPS)
         for term in terms:
             counts[term] = counts.get(term, 0) + step
-    return np.array([term << 32 | (count if count < 255 else 255) for term, count in counts.items()], np.uint64)
+    return array("Q", [term << 32 | (count if count < 255 else 255) for term, count in counts.items()]).tobytes()
 
 
 class Keywords:
     def __init__(self, bags: Sequence[Bag]) -> None:
-        self._size = len(bags)
-        rows = np.arange(0, self._size << 8, 1 << 8, dtype=np.uint64).repeat(list(map(len, bags)))
-        postings = np.sort(np.concatenate([*bags, np.empty(0, np.uint64)]) | rows)
+        self.bags, self._size = bags, len(bags)
+        rows = np.arange(0, self._size << 8, 1 << 8, dtype=np.uint64).repeat([len(bag) // 8 for bag in bags])
+        postings = np.sort(np.frombuffer(b"".join(bags), np.uint64) | rows)
         terms = (postings >> np.uint64(32)).astype(np.uint32)
         self._rows = (postings.astype(np.uint32) >> 8).astype(np.intp)
         counts = postings.astype(np.uint8) / np.float32(_STEPS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,6 @@ from toolbudget.ranking.weights import Floats
 from toolbudget.ranking.words import split_words, stem, term_id
 
 FORMAT_VERSION = 1
-_WORD_WEIGHT, _MEANING_WEIGHT = 5.0, 0.12
 _SUGGESTIONS = 12
 
 
@@ -26,6 +26,17 @@ def word_features(request: Request) -> NDArray[np.uint32]:
     words = [stem(word) for word in split_words(request.text)]
     earlier = [f"<{stem(word)}" for part in request.context[:-1] for word in split_words(part)]
     return np.unique(np.array([*map(term_id, (*words, *map(" ".join, pairwise(words)), *earlier))], np.uint32))
+
+
+class Mix(NamedTuple):
+    """How much each source counts, as chosen on held-out rows."""
+
+    words: float = 6.0
+    meaning: float = 0.05
+    trust: float = 0.0
+    """In the classifier, against the ranker."""
+    agreement: float = 0.0
+    """How far the ranker's scores tilt the classifier's."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ class Learned:
     encoder: str
     """Under another encoder, only what was learned from words applies."""
     sets: list[list[str]]
-    trust: float
+    mix: Mix
     features: NDArray[np.uint32]
     rarity: Floats
     starts: NDArray[np.int64]
@@ -58,10 +69,10 @@ class Learned:
 
     def suggest(self, request: Request, vector: Floats, encoder: str) -> Suggestion:
         by_words = self.respond(word_features(request))
-        logits = _WORD_WEIGHT * (by_words + self.word_bias)
+        logits = self.mix.words * (by_words + self.word_bias)
         familiarity = by_words.max() / self.usual[0]
         if encoder == self.encoder:
-            logits = logits + _MEANING_WEIGHT * (np.vecdot(self.meaning, vector) + self.meaning_bias)
+            logits = logits + self.mix.meaning * (np.vecdot(self.meaning, vector) + self.meaning_bias)
             familiarity = 1 + (np.vecdot(self.centres, vector).max() - self.usual[1]) / 0.15
         shares = np.exp(logits - logits.max())
         shares /= shares.sum()
@@ -82,9 +93,11 @@ class Learned:
 
     def blend(self, scores: dict[str, float], suggestion: Suggestion) -> dict[str, float]:
         """A tool with no history keeps its whole score, so that new tools stay findable."""
-        weight = self.trust * suggestion.familiarity
+        weight, chances = self.mix.trust * suggestion.familiarity, suggestion.chances
+        tilted = {id: chance * (scores.get(id, 0.0) + 0.002) ** self.mix.agreement for id, chance in chances.items()}
+        scale = sum(chances.values()) / max(sum(tilted.values()), 1e-9)
         return {
-            id: score + weight * (suggestion.chances.get(id, 0.0) - score) if id in self._known else score
+            id: score + weight * (min(1.0, scale * tilted.get(id, 0.0)) - score) if id in self._known else score
             for id, score in scores.items()
         }
 
@@ -94,7 +107,7 @@ class Learned:
 
     def to_bytes(self) -> bytes:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        header = {"version": FORMAT_VERSION} | {name: values.pop(name) for name in ("encoder", "sets", "trust")}
+        header = {"version": FORMAT_VERSION} | {name: values.pop(name) for name in ("encoder", "sets", "mix")}
         np.savez_compressed(file := io.BytesIO(), header=json.dumps(header), **values)
         return file.getvalue()
 
@@ -105,7 +118,7 @@ class Learned:
                 arrays = dict(file)
             header = json.loads(str(arrays.pop("header")))
             if (version := header.pop("version")) == FORMAT_VERSION:
-                return cls(**header, **arrays)
+                return cls(mix=Mix(*header.pop("mix")), **header, **arrays)
         except (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile):
             raise LoadError(f"{name}: not a model that `toolbudget train` wrote, or it is damaged") from None
         raise LoadError(f"{name}: format version {version} is newer than this toolbudget reads; upgrade toolbudget")

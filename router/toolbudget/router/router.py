@@ -196,7 +196,7 @@ class Router:
         return snapshot.scope(self._settings.updated(options).filters, within)
 
     def _build(self, tools: list[Tool], previous: Snapshot | None) -> Snapshot:
-        catalog = Catalog(tools)
+        catalog = Catalog(tools, previous.catalog if previous else None)
         shelf = Shelf(catalog, _collapse_map(self._collapse, tools), previous.shelf if previous else None)
         scope = Scope(catalog, shelf, self._settings.filters, None)  # a wrong filter or pin fails before indexing
         for name in self._settings.pinned:

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from toolbudget.catalog import Catalog, Filter, matches
 from toolbudget.errors import SelectionError
-from toolbudget.selection.offer import UNTRIMMED
 from toolbudget.selection.shelf import Shelf
 from toolbudget.tokens.counter import Counter
 from toolbudget.tool import Tool
@@ -45,6 +44,6 @@ class Scope:
 
     def total_tokens(self, counter: Counter) -> int:
         if counter.family not in self._totals:
-            each = sum(self._shelf.tokens(tool.id, counter, UNTRIMMED) for tool in self.tools)
+            each = self._shelf.plain_tokens(self.tools, counter)
             self._totals[counter.family] = each + (counter.overhead() if self.tools else 0)
         return self._totals[counter.family]

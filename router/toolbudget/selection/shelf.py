@@ -1,6 +1,7 @@
 """Every tool that can be sent: its cost, its form for each provider, and the way back from a call."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolbudget.catalog import Catalog
@@ -32,10 +33,24 @@ class Shelf:
             self.members[merged.id].append(id)
         extra = {tool.id: tool for tool in stand_ins.values()}.values()
         self.catalog = Catalog([*registered.tools, *extra]) if extra else registered
-        kept = previous._offers.copy().items() if previous else ()
-        self._offers: dict[str, Offer] = {
-            id: offer for id, offer in kept if (tool := self.catalog.by_id.get(id)) is offer.tool or tool == offer.tool
-        }
+        self._offers: dict[str, Offer] = {}
+        self._plain_tokens: dict[str, dict[str, int]] = {}
+        if previous:
+            self._offers = previous._offers.copy()
+            self._plain_tokens = {family: counts.copy() for family, counts in previous._plain_tokens.copy().items()}
+            now = self.catalog.by_id
+            for id in [
+                id for id, old in previous.catalog.by_id.items() if now.get(id) is not old and now.get(id) != old
+            ]:
+                self._offers.pop(id, None)
+                for counts in self._plain_tokens.values():
+                    counts.pop(id, None)
+
+    def plain_tokens(self, tools: Sequence[Tool], counter: Counter) -> int:
+        """What `tools` cost as they were registered."""
+        counts = self._plain_tokens.setdefault(counter.family, {})
+        counts.update((tool.id, counter.tool(tool)) for tool in tools if tool.id not in counts)
+        return sum(counts[tool.id] for tool in tools)
 
     def tokens(self, id: str, counter: Counter, level: str = "lossless") -> int:
         # Names differ little between providers, so count under the strictest one's.
