@@ -15,7 +15,7 @@ from toolbudget.selection.packing import Packer
 from toolbudget.selection.result import Cost, LeftOut, Picked, Reason, Selection
 from toolbudget.tokens.models import model_info
 
-_SURE = 0.95
+_SURE = 0.9
 _RESERVES = 3  # further tools to try when better ones do not fit
 
 
