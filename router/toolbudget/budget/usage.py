@@ -40,7 +40,7 @@ class UsageRecord(BaseModel):
     request_id: Name
     model: Name | None
     tokens: Tokens
-    latency_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    latency_ms: Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)] | None = None
     cache_hit_tokens: Count = 0
     cache_write_tokens: Count = 0
     billed_input_tokens: Count | None = None

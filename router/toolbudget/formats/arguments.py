@@ -51,6 +51,7 @@ def parse_arguments(arguments: Json | str | None, name: str) -> Json:
     """Arguments as a dict; OpenAI sends them as JSON text."""
     try:
         parsed = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        json.dumps(parsed if isinstance(arguments, str) else None, allow_nan=False)  # Python reads NaN and 1e999
     except (ValueError, RecursionError) as error:
         raise ToolCallError(f"the arguments of {name} are not valid JSON: {error}") from None
     if not isinstance(parsed, dict | None):
