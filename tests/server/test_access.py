@@ -207,3 +207,15 @@ def test_no_query_or_key_is_logged_or_stored(locked, caplog, monkeypatch):
     stored = "".join(Path(locked.service.database.name + end).read_text("latin-1") for end in ("", "-wal"))
     for text in (caplog.text, stored, locked.get("/metrics", headers=headers).text):
         assert "Quetzal" not in text and ADMIN not in text
+
+
+def test_the_metrics_do_not_count_hidden_tools_for_a_key(locked, key):
+    refusal(locked.get("/metrics", headers=key("route", exclude=("tag:private",))), 403)
+
+
+def test_a_key_that_would_not_do_what_was_meant_is_refused_or_warned_of(locked, cli):
+    create = ("keys", "create", "careful", "--database", locked.service.database.name)
+    assert "on its own" in cli(*create, "--registry", "default,other")[2]
+    assert "empty" in cli(*create, "--exclude", "")[2]
+    status, _, said = cli(*create, "--exclude", "tag:privat", "--exclude", "book_room")
+    assert status == 0 and "'tag:privat' matches no" in said and "book_room" not in said

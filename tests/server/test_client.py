@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from fastapi import Response
 from openai.types.chat import ChatCompletionMessage
 
 from tests.serving import serving, tool, usage
@@ -38,7 +39,8 @@ def test_it_reads_like_the_local_router(client, examples):
     assert client.rank(query, limit=2) == router.rank(query, limit=2)
     assert client.search("list channels", 2) == router.search("list channels", 2)
     call = ("refund_payment", {"payment_id": "p1"})
-    assert client.resolve(*call, among=remote) == local.resolve(*call)
+    assert client.resolve(*call, among=remote) == remote.resolve(*call) == local.resolve(*call)
+    assert remote.to_dict() == local.to_dict("anthropic")
     with pytest.raises(ToolCallError, match="offered"):
         client.resolve("get_forecast", among=remote)
     with pytest.raises(InputError, match="format='gemini'"):
@@ -69,7 +71,8 @@ def test_the_async_client_manages_a_registry(shared, examples):
             tools, version = await client.read()
             assert [one.id for one in tools][-2:] == ["web/convert_currency", "feed_cat"]
             await client.remove("web/search", if_match=version)
-            assert (await client.route("feed the cat")).ids[0] == "feed_cat"
+            picked = await client.route("feed the cat")
+            assert (await picked.resolve("feed_cat", {"grams": 5})).tool.id == picked.ids[0] == "feed_cat"
             assert await client.feedback([{"query": "dinner time", "needs": ["feed_cat"]}]) == 1
             assert not (await client.train())["adopted"]
             assert await client.record(usage(1), usage(2)) == (await client.usage())["requests"] == 2
@@ -106,3 +109,16 @@ def test_the_examples_in_the_docs_run(shared, examples, monkeypatch, capsys):
         exec(code.replace("http://localhost:8000", str(shared.base_url)), {})
     printed = capsys.readouterr().out
     assert "billing/refund_payment" in printed and "chat/list_channels" in printed
+
+
+@pytest.mark.parametrize("key", ["tb_hunter2\nmore", "tb_hunter2\u2026"])
+def test_a_key_that_cannot_be_sent_is_not_quoted(shared, key):
+    with pytest.raises(InputError, match="API key") as caught:
+        Client(str(shared.base_url), api_key=key).route("a")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_another_servers_answer_is_a_service_error(client, monkeypatch):
+    monkeypatch.setattr("toolbudget.server.route.answer", lambda _: Response("<h1>Sign in</h1>"))
+    with pytest.raises(ServiceError, match="check the URL"):
+        client.route("a")

@@ -110,3 +110,11 @@ def test_spans_follow_the_callers_trace_and_hold_no_query(shared):
     assert span.attributes["toolbudget.tokens"] == reply.json()["cost"]["tokens"]
     assert reply.headers["X-Request-Id"] == "mine-1"
     assert not any("Quetzal" in one.to_json() for one in finished)
+
+
+def test_a_latency_that_would_overflow_the_report_is_refused(shared):
+    assert "latency_ms" in refusal(shared.post("/v1/usage", json=[usage(1, latency_ms=1.7e308)] * 2), 422)
+
+
+def test_a_misspelt_registry_has_no_report(shared):
+    refusal(shared.get("/v1/usage?registry=defualt"), 404)

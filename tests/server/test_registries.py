@@ -183,3 +183,63 @@ def test_a_tools_diff_rebuilds_both_sides(shared, registry):
     assert json.loads(before) == LARGE
     assert [json.loads(after)] == shared.post("/v1/trim", json={"tools": [LARGE]}).json()["tools"]
     assert review["after"] < review["before"] and review["findings"]
+
+
+SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"type": "function", "name": "ping", "parameters": SCHEMA, "server": "net"},
+        {"type": "function", "function": {"name": "ping", "server": "net"}},
+        {"name": "ping", "parameters": SCHEMA, "server": "net"},
+        {"name": "ping", "parameters": {"type": "OBJECT"}, "server": "net"},
+        {"server": "net", "tags": [], "name": "ping", "description": "", "input_schema": SCHEMA},
+        {"toolSpec": {"name": "ping", "inputSchema": {"json": SCHEMA}}, "server": "net"},
+    ],
+)
+def test_a_tool_is_read_back_as_it_was_sent(shared, registry, entry):
+    version = shared.put(f"{registry}/tools", json={"tools": [entry]}).json()["version"]
+    assert shared.get(f"{registry}/tools").json()["tools"] == [entry]
+    assert shared.put(f"{registry}/tools/net/ping", json=entry).json()["registry_version"] == version
+    assert shared.get(f"{registry}/tools/net/ping").json() == entry
+    shared.put(f"{registry}-copy/export", json=shared.get(f"{registry}/export").json())
+    assert shared.get(f"{registry}-copy/tools").json()["tools"] == [entry]
+
+
+def test_gemini_declarations_take_the_server_of_their_entry(shared, registry):
+    declared = [{"name": "ping", "parameters": SCHEMA}, {"name": "trace", "parametersJsonSchema": SCHEMA}]
+    groups = [{"functionDeclarations": declared, "server": server} for server in ("lan", "wan")]
+    assert shared.put(f"{registry}/tools", json={"tools": groups}).status_code == 201
+    assert shared.get(f"{registry}/tools").json()["tools"] == [
+        {"name": name, "parametersJsonSchema": SCHEMA, "server": server}
+        for server in ("lan", "wan")
+        for name in ("ping", "trace")
+    ]
+
+
+def test_the_answer_names_the_entries_that_were_not_stored(shared, registry):
+    answer = shared.put(f"{registry}/tools", json={"tools": [PETS[0], {"type": "web_search"}]}).json()
+    assert (answer["tools"], answer["passed_over"]) == (1, [1])
+
+
+def test_true_is_no_limit_of_tokens(shared, registry):
+    refusal(shared.put(f"{registry}/policy", json={"max_tool_tokens": True}), 422)
+
+
+def test_an_import_drops_what_was_learned_at_once(shared, registry):
+    shared.put(f"{registry}/tools", json=shared.get(TOOLS).json())
+    export = shared.get(f"{registry}/export").json()
+    shared.post(f"/v1/feedback?registry={registry.split('/')[-1]}", json=JARGON)
+    assert shared.post(f"{registry}/train").json()["adopted"]
+    assert not shared.put(f"{registry}/export", json=export).json()["learned"]
+    assert picks(shared, JARGON[0]["query"], registry=registry.split("/")[-1]) == picks(shared, JARGON[0]["query"])
+
+
+def test_feedback_does_not_outlive_a_registry_that_is_deleted_meanwhile(shared, registry, monkeypatch):
+    shared.put(f"{registry}/tools", json={"tools": PETS})
+    monkeypatch.setattr("toolbudget.server.feedback.label_rows", lambda rows, *_: shared.delete(registry) and rows)
+    refusal(shared.post(f"/v1/feedback?registry={registry.split('/')[-1]}", json=JARGON), 404)
+    shared.put(f"{registry}/tools", json={"tools": PETS})
+    assert shared.get(f"{registry}/export").json()["feedback"] == []

@@ -121,3 +121,19 @@ def test_the_model_of_requests_that_name_none(database, examples):
     with serving(database, tools=(str(examples),), model="gpt-4.1") as http:
         assert http.post("/v1/route", json={"query": "read a file"}).json()["cost"]["window"] >= 1_000_000
         assert picks(http, "read a file", model="claude-sonnet-4-5")[0] == "files/read_file"
+
+
+def test_null_and_a_lone_pattern_mean_what_they_do_to_the_router(shared, router):
+    options = {"query": "search the web", "format": None, "exclude": "web", "pinned": "read_file"}
+    assert shared.post("/v1/route", json=options | {"registry": None}).json() == router.route(**options).to_dict()
+    refusal(shared.post("/v1/route", json={"query": "a", "exclud": None}), 422)
+
+
+def test_a_registry_in_the_url_is_never_passed_over(shared):
+    assert "body" in refusal(shared.post("/v1/route?registry=shop", json={"query": "refund"}), 422)
+
+
+@pytest.mark.parametrize("number", ["NaN", "1e999"])
+def test_arguments_with_a_number_that_json_lacks_are_refused(shared, number):
+    call = {"name": "refund_payment", "arguments": f'{{"payment_id": "p1", "extra": {number}}}'}
+    assert "not valid JSON" in refusal(shared.post("/v1/resolve", json=call), 422)

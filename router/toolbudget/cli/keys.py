@@ -10,7 +10,7 @@ import typer
 from toolbudget.cli.common import printable
 from toolbudget.cli.store_options import DatabaseAddress, command_group
 from toolbudget.store.database import DEFAULT_DATABASE, Database
-from toolbudget.store.keys import Grant, Scope, create_key, list_keys, revoke_key
+from toolbudget.store.keys import Grant, Scope, create_key, list_keys, revoke_key, unmatched_patterns
 
 command = command_group("Manage the service's API keys. A running service sees a change within a second.")
 
@@ -33,6 +33,8 @@ def create(
     with closing(Database(database)) as store:
         print(create_key(store, grant))
         print(f"Its hash is stored in {store.name}; the key cannot be shown again.", file=sys.stderr)
+        for pattern in unmatched_patterns(store, grant):
+            print(f"warning: {pattern!r} matches no stored tool that this key reaches", file=sys.stderr)
 
 
 @command.command("list")

@@ -1,5 +1,6 @@
 """What the service answers, as objects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,6 +61,7 @@ class RemoteSelection:
     confidence: float
     answer: Json = field(repr=False)
     """The service's whole answer."""
+    resolver: Callable[..., Any] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def read(cls, answer: Json) -> "RemoteSelection":
@@ -77,6 +79,16 @@ class RemoteSelection:
             raise InputError(f"these tools are for {self.answer['format']}; pass format={format!r} to route")
         tools: list[Json] = copy_json(self.answer["tools"])
         return tools
+
+    def resolve(self, name: str, arguments: Json | str | None = None) -> Any:
+        """A model's call of an offered tool as a `Call`. It asks the service, so await it after `AsyncClient`."""
+        if not self.resolver:
+            raise InputError("this selection came from no client")
+        return self.resolver(name, arguments, among=self)
+
+    def to_dict(self) -> Json:
+        answer: Json = copy_json(self.answer)
+        return answer
 
     def id_of(self, name: str) -> str:
         """The id of the offered tool that a model called by `name`."""

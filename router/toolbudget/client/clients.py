@@ -6,14 +6,16 @@ import os
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx2
 
 from toolbudget.client import calls
-from toolbudget.client.answers import ServiceError, service_error
+from toolbudget.client.answers import RemoteSelection, ServiceError, service_error
 from toolbudget.client.calls import Request
+from toolbudget.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,6 +36,8 @@ class _Base:
     ) -> None:
         self.registry, self._timeout = registry, timeout
         key = (api_key or os.environ.get("TOOLBUDGET_API_KEY", "")).strip()
+        if not (key.isascii() and key.isprintable()):  # the HTTP library's own error would quote the key
+            raise InputError("the API key holds a line break, or another character that no key has")
         self._open(base_url=url, headers={"Authorization": f"Bearer {key}"} if key else {})
 
     def _open(self, **settings: Any) -> None:
@@ -85,7 +89,7 @@ class Client(_Base):
         with _reaching():
             while pause := _pause(reply := self._http.request(**arguments), request, tries := tries + 1):
                 time.sleep(pause)
-        return _read(reply, request)
+        return _read(reply, request, self.resolve)
 
     def close(self) -> None:
         self._http.close()
@@ -111,7 +115,7 @@ class AsyncClient(_Base):
         with _reaching():
             while pause := _pause(reply := await self._http.request(**arguments), request, tries := tries + 1):
                 await asyncio.sleep(pause)
-        return _read(reply, request)
+        return _read(reply, request, self.resolve)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -142,9 +146,13 @@ def _pause(reply: httpx2.Response, request: Request[T], tries: int) -> float:
     return min(5, int(wanted)) if may_retry and tries <= _RETRIES and wanted.isdecimal() else 0
 
 
-def _read(reply: httpx2.Response, request: Request[T]) -> T:
+def _read(reply: httpx2.Response, request: Request[T], resolver: Callable[..., Any]) -> T:
     if reply.is_success:
-        return request.read(reply)
+        try:
+            result = request.read(reply)
+        except (json.JSONDecodeError, KeyError, TypeError):
+            raise ServiceError("the answer is not a toolbudget service's; check the URL", reply.status_code) from None
+        return replace(result, resolver=resolver) if isinstance(result, RemoteSelection) else result
     is_problem = reply.headers.get("Content-Type", "").startswith("application/problem+json")
     raise service_error(reply.status_code, reply.json() if is_problem else {})
 

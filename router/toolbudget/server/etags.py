@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import Header
 
+from toolbudget.store.definitions import encode
 from toolbudget.store.errors import StaleError
-from toolbudget.store.registry import digest_of, encode
+from toolbudget.store.registry import digest_of
 from toolbudget.tool import Tool
 
 IfMatch = Annotated[str | None, Header(description="Go ahead only if this is still the ETag.")]

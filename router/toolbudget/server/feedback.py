@@ -13,7 +13,9 @@ from toolbudget.server.bodies import answer, body_rows, described_body
 from toolbudget.server.service import RegistryName, enter
 from toolbudget.store import training
 from toolbudget.store.feedback import add_feedback, label_rows, replace_feedback
+from toolbudget.store.live import no_registry
 from toolbudget.store.registry import DEFAULT_REGISTRY, NAME_PATTERN, check_name
+from toolbudget.store.rows import read_version
 from toolbudget.tool import Json
 
 router = APIRouter(tags=["learning"])
@@ -59,6 +61,8 @@ def send_feedback(request: Request, registry: RegistryQuery = None) -> Response:
     held = service.registries.current(name)
     rows = label_rows(rows, held, grant_of(request).within)
     with service.database.writing() as connection:
+        if not held.files and not read_version(connection, name):  # or the queries would outlive their registry
+            raise no_registry(name)
         add_feedback(connection, held.owner, rows)
     return answer({"accepted": len(rows)})
 

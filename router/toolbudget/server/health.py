@@ -37,8 +37,8 @@ async def readyz(request: Request) -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request) -> Response:
     """Prometheus metrics."""
-    if "*" not in grant_of(request).registries:
-        raise ForbiddenError("the metrics name every registry, so they need a key for them all")
+    if "*" not in (grant := grant_of(request)).registries or grant.within:
+        raise ForbiddenError("the metrics cover every registry and tool, so they need a key for them all")
     service = service_of(request)
     return Response(service.metrics.render(_gauges(service)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -6,6 +6,8 @@ import os
 import platform
 import sys
 
+from toolbudget.listening import SWITCH_SECONDS
+
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
 
@@ -14,9 +16,7 @@ def tune_process() -> None:
     """Call it before numpy is imported."""
     # A request's matrices are small, and idle BLAS threads spin on the cores that other requests need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Routing hands the interpreter over dozens of times in a request, and at the default a busy thread
-    # would keep it for 5 ms each time.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(SWITCH_SECONDS)
     gc.set_threshold(20_000, 20, 20)  # schemas are many small objects, and hold no cycles
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)  # or what one thread frees, another cannot use

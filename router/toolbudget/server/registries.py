@@ -6,14 +6,13 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from toolbudget.errors import LoadError
-from toolbudget.formats.read import read_tools
-from toolbudget.formats.write import dump_tool
 from toolbudget.server import etags
 from toolbudget.server.access import grant_of
 from toolbudget.server.bodies import answer, answer_list, body_value, described_body
 from toolbudget.server.etags import IfMatch, IfNoneMatch, etag
 from toolbudget.server.service import RegistryName, enter, service_of
 from toolbudget.store.archive import VERSION, VERSION_KEY, export_registry, import_registry
+from toolbudget.store.definitions import definition_of, read_sent
 from toolbudget.store.editing import Edit
 from toolbudget.store.errors import ConflictError, StaleError
 from toolbudget.store.keys import Grant
@@ -38,6 +37,10 @@ class RegistryInfo(BaseModel):
     read_only: bool
     policy: Policy
     learned: bool = Field(description="Whether it routes with weights learned from feedback.")
+
+
+class Replaced(RegistryInfo):
+    passed_over: list[int] = Field(description="The entries that held no function tool, and so were not stored.")
 
 
 class RegistryList(BaseModel):
@@ -86,13 +89,13 @@ def read_registry_tools(
     tools, start = held.tools(grant_of(request).within), int(offset)
     end = start + (limit or len(tools))
     rest = {"total": len(tools), "next": f"{version}.{end}" if end < len(tools) else None}
-    return answer_list("tools", map(dump_tool, tools[start:end]), rest, etag(version))
+    return answer_list("tools", map(definition_of, tools[start:end]), rest, etag(version))
 
 
 @router.put(
     "/{registry}/tools",
-    response_model=RegistryInfo,
-    responses={201: {"model": RegistryInfo}},
+    response_model=Replaced,
+    responses={201: {"model": Replaced}},
     openapi_extra=described_body({"type": "object", "required": ["tools"], "properties": _TOOLS}),
 )
 async def replace_registry_tools(
@@ -104,8 +107,9 @@ async def replace_registry_tools(
         raise LoadError('expected {"tools": [...]}')
 
     def change(edit: Edit) -> Response:
-        _checked(edit, if_match, if_none_match).replace(list(read_tools(body["tools"])))
-        return _described(edit.save(), request, 200 if edit.old else 201)
+        tools, passed_over = read_sent(body["tools"])
+        _checked(edit, if_match, if_none_match).replace(tools)
+        return _described(edit.save(), request, 200 if edit.old else 201, passed_over=passed_over)
 
     return await service.edit(registry, change)
 
@@ -150,8 +154,8 @@ def _checked(edit: Edit, if_match: str | None, if_none_match: str | None = None)
     return edit
 
 
-def _described(registry: Registry, request: Request, status: int = 200) -> Response:
-    return answer(_info(registry, grant_of(request)), status, etag(registry.version))
+def _described(registry: Registry, request: Request, status: int = 200, **more: object) -> Response:
+    return answer(_info(registry, grant_of(request)) | more, status, etag(registry.version))
 
 
 def _info(registry: Registry, grant: Grant) -> Json:

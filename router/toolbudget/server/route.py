@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from opentelemetry import trace
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
 from toolbudget.formats.providers import FORMATS, get_format
@@ -32,13 +32,20 @@ class _InRegistry(BaseModel):
 
     registry: str = Field(default=DEFAULT_REGISTRY, pattern=NAME_PATTERN)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_the_default(cls, body: Any) -> Any:
+        if not isinstance(body, dict) or None not in body.values():
+            return body
+        return {name: value for name, value in body.items() if value is not None or name not in cls.model_fields}
+
 
 class _Filtered(_InRegistry):
     format: str = Field(
         default="openai", description=f"The shape of `tools`: {', '.join(FORMATS)}.", examples=["openai"]
     )
-    include: Names | None = Field(default=None, description="Only these: `server:GLOB`, `tag:GLOB` or a glob.")
-    exclude: Names | None = Field(default=None, description="Never these.")
+    include: Names | Name | None = Field(default=None, description="Only these: `server:GLOB`, `tag:GLOB` or a glob.")
+    exclude: Names | Name | None = Field(default=None, description="Never these.")
 
 
 class _Turn(_Filtered):
@@ -59,7 +66,7 @@ class RouteRequest(_Turn):
     max_tokens: Tokens | None = None
     trim: Literal["none", "lossless", "concise", "minimal"] | None = None
     abstain: bool | None = Field(default=None, description="Whether plain chat may get no tools.")
-    pinned: Names | None = None
+    pinned: Names | Name | None = None
     tool_choice: Name | Json | None = None
     explain: bool = Field(default=False, description="Add `why` to each selected tool.")
 

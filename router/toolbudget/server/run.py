@@ -1,9 +1,7 @@
 """Run the service on uvicorn, in one process or in several workers on one port."""
 
-import logging
 import os
 import signal
-import socket
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,6 +11,7 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from toolbudget.errors import InputError
+from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, listen
 from toolbudget.server.app import create_app
 from toolbudget.server.logs import log_as_json
 from toolbudget.server.metrics import MULTIPROCESS_VARIABLE
@@ -21,9 +20,6 @@ from toolbudget.server.service import Service
 from toolbudget.server.settings import Settings
 from toolbudget.sources.document import STDIN
 
-DRAIN_SECONDS = 25
-_log = logging.getLogger("toolbudget")
-
 
 def serve(settings: Settings) -> None:
     """On SIGTERM it stops listening, finishes the requests in progress and returns."""
@@ -31,7 +27,7 @@ def serve(settings: Settings) -> None:
         raise InputError("workers cannot share standard input; give --tools a file")
     log_as_json()
     service = Service(settings)
-    with _listen(settings) as listener:
+    with listen(settings.host, settings.port) as listener:
         if settings.workers == 1:
             server = uvicorn.Server(_config(create_app(service), settings))
             signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again after draining
@@ -50,19 +46,6 @@ def _worker_app(settings: Settings, folder: Path) -> FastAPI:
     return create_app(Service(settings, folder))
 
 
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise InputError(f"cannot listen on {settings.host} port {settings.port}: {cause}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    _log.info("listening on http://%s:%d", host, listener.getsockname()[1])
-    return listener
-
-
 def _config(app: FastAPI | partial[FastAPI], settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
@@ -74,7 +57,7 @@ def _config(app: FastAPI | partial[FastAPI], settings: Settings) -> uvicorn.Conf
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # longer than the idle time of common load balancers, which would meet a closed socket
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
         timeout_worker_healthcheck=30,
     )

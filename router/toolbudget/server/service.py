@@ -12,6 +12,7 @@ import fastapi
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
+from toolbudget.errors import InputError
 from toolbudget.fitting.rerank import CrossEncoder
 from toolbudget.ranking.encoders import EndpointEncoder, get_encoder
 from toolbudget.server.access import Keyring, grant_of
@@ -124,6 +125,9 @@ def enter(request: Request, scope: Scope, registry: str, *, whole: bool = False)
     grant = grant_of(request)
     request.scope["state"]["registry"] = registry
     (grant.require_whole if whole else grant.require)(scope, registry)
+    # Feedback and usage read it from the URL, so callers will try that elsewhere, and would get another's tools.
+    if request.scope["query_string"] and request.query_params.get("registry", registry) != registry:
+        raise InputError('this endpoint does not read ?registry=; name it in the path, or as "registry" in the body')
     return service_of(request)
 
 

@@ -7,14 +7,13 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel
 
 from toolbudget.errors import LoadError
-from toolbudget.formats.read import read_tools
-from toolbudget.formats.write import dump_tool
 from toolbudget.server import etags
 from toolbudget.server.access import grant_of
 from toolbudget.server.bodies import answer, body_value, described_body
 from toolbudget.server.etags import IfMatch, IfNoneMatch, etag, tool_version
 from toolbudget.server.registries import TOOL_SCHEMA
 from toolbudget.server.service import RegistryName, enter
+from toolbudget.store.definitions import definition_of, read_sent
 from toolbudget.store.editing import Edit
 from toolbudget.store.errors import ForbiddenError
 from toolbudget.tool import Json, Tool
@@ -31,7 +30,7 @@ class Written(BaseModel):
 @router.get("/{id:path}", response_model=Json)
 def read_tool(registry: RegistryName, id: ToolId, request: Request) -> Response:
     tool = enter(request, "route", registry).registries.current(registry).tool(id, grant_of(request).within)
-    return answer(dump_tool(tool), headers=etag(tool_version(tool)))
+    return answer(definition_of(tool), headers=etag(tool_version(tool)))
 
 
 @router.put(
@@ -74,7 +73,7 @@ async def delete_tool(registry: RegistryName, id: ToolId, request: Request, if_m
 
 
 def _read_one(body: Any, id: str) -> Tool:
-    tools = list(read_tools(body))
+    tools, _ = read_sent([body])
     if len(tools) != 1:
         raise LoadError(f"expected one tool, found {len(tools)}")
     tool = tools[0]

@@ -17,7 +17,7 @@ from toolbudget.server.access import grant_of
 from toolbudget.server.alerts import LOOK_BACK
 from toolbudget.server.bodies import answer
 from toolbudget.server.feedback import Accepted, RegistryQuery, rows_and_registry, rows_body
-from toolbudget.server.service import enter
+from toolbudget.server.service import Service, enter
 from toolbudget.store.database import in_chunks
 from toolbudget.store.live import no_registry
 from toolbudget.store.registry import DEFAULT_REGISTRY, NAME_PATTERN
@@ -40,8 +40,7 @@ def send_usage(request: Request, registry: RegistryQuery = None) -> Response:
     service = enter(request, "route", name)
     if len(rows) > MAX_RECORDS:
         raise LimitError(f"send at most {MAX_RECORDS:,} records at once, not {len(rows):,}")
-    if name != DEFAULT_REGISTRY and not service.exists(name):
-        raise no_registry(name)
+    _require_known(service, name)
     records = [_read_record(row, at) for at, row in enumerate(rows)]
     add_usage(service.database, name, records)
     for record in records:
@@ -57,11 +56,18 @@ def report_usage(
 ) -> Response:
     """What `toolbudget report --json` prints, over all replicas' records, plus `series`: the shares over time."""
     service = enter(request, "route", registry)
+    _require_known(service, registry)
     records, budget = read_usage(service.database, registry, latest), service.settings.budget
     report = usage_report(records, budget)
     if grant_of(request).within:  # the tool that grew may be one that this key cannot see
         report = replace(report, alerts=tuple(replace(alert, grew=None) for alert in report.alerts))
     return answer(report.to_dict() | {"series": _series(records, budget)})
+
+
+def _require_known(service: Service, name: str) -> None:
+    """The default takes usage even with no tools. Any other name may be a slip, which would read as no alerts."""
+    if name != DEFAULT_REGISTRY and not service.exists(name):
+        raise no_registry(name)
 
 
 def _read_record(row: Any, at: int) -> UsageRecord:

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from toolbudget.errors import LoadError
-from toolbudget.formats.read import read_tools
 from toolbudget.store import rows
 from toolbudget.store.database import Database
+from toolbudget.store.definitions import read_sent
 from toolbudget.store.editing import Edit
 from toolbudget.store.feedback import clean_row, read_feedback
 from toolbudget.store.live import no_registry
@@ -46,6 +46,6 @@ def import_registry(edit: Edit, value: Any) -> Registry:
         edit.policy = Policy.model_validate(value.get("policy", {}))
     except ValidationError as error:
         raise LoadError(f"the export's policy is not valid: {error.errors()[0]['msg']}") from None
-    edit.replace(list(read_tools(value["tools"])))
+    edit.replace(read_sent(value["tools"])[0])
     edit.feedback = [clean_row(row, f"feedback[{at}]") for at, row in enumerate(feedback)]
     return edit.save(lint=False)  # a backup must restore, even with tools that are older than its policy

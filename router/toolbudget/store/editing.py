@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from toolbudget.errors import LimitError
 from toolbudget.sources.load import check_unique
 from toolbudget.store import rows
+from toolbudget.store.definitions import decode, encode
 from toolbudget.store.errors import ConflictError
 from toolbudget.store.feedback import replace_feedback
 from toolbudget.store.live import Registries, no_registry
 from toolbudget.store.policy import Policy
-from toolbudget.store.registry import Entry, Registry, check_name, decode, digest_of, encode
+from toolbudget.store.registry import Entry, Registry, check_name, digest_of
 from toolbudget.tool import Json, Tool
 
 MAX_REGISTRY_TOOLS = 100_000
@@ -57,6 +58,8 @@ class Edit:
         # Before the commit: a tool that cannot be indexed is never stored, and other replicas find its vector.
         router = registries.index(self.name, [entry.tool for entry in self._entries.values()], old)
         weights = old.weights if old else None
+        if weights and self.feedback is not None:  # they were learned from the rows that go
+            router.learned = weights = None
         new = Registry(self.name, secrets.token_hex(12), router, self._entries, self.policy, weights=weights)
         with registries.changing(self.name):
             with registries.database.writing() as connection:

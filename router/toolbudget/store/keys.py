@@ -12,15 +12,18 @@ from typing import Literal, NamedTuple, get_args
 
 from sqlalchemy import func, select
 
-from toolbudget.catalog import Filter
+from toolbudget.catalog import Filter, matches
 from toolbudget.errors import InputError
 from toolbudget.store.database import Database
+from toolbudget.store.definitions import decode
 from toolbudget.store.errors import ConflictError, ForbiddenError, NotFoundError
+from toolbudget.store.rows import read_registry, read_versions
 from toolbudget.store.tables import keys
 
 Scope = Literal["route", "write", "admin"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 _NAME = re.compile(r"[\w.@-]{1,64}")
+_REGISTRY_GLOB = re.compile(r"[\w.*?!\[\]-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,11 @@ def create_key(database: Database, grant: Grant) -> str:
         raise InputError(f"unknown scope {grant.scope!r}; use one of {', '.join(SCOPES)}")
     if grant.scope == "admin" and grant.within:
         raise InputError("an admin key acts on whole registries, so it cannot have a tool filter")
+    for pattern in grant.registries:
+        if not _REGISTRY_GLOB.fullmatch(pattern):
+            raise InputError(f"no registry can be named {pattern!r:.80}; give each name or glob on its own")
+    if not all(pattern.strip() for pattern in (*grant.include, *grant.exclude)):
+        raise InputError("a key's tool filter cannot have an empty pattern")
     key = f"tb_{secrets.token_urlsafe(32)}"
     row = {"hash": hash_key(key), "name": grant.name, "grants": json.dumps(asdict(grant)), "created": time.time()}
     with database.lock("the keys"), database.writing() as connection:
@@ -81,6 +89,17 @@ def create_key(database: Database, grant: Grant) -> str:
             raise ConflictError(f"a key is already named {grant.name!r}; revoke it, or choose another name")
         connection.execute(keys.insert(), row)
     return key
+
+
+def unmatched_patterns(database: Database, grant: Grant) -> list[str]:
+    """The patterns of its filter that match no stored tool within its reach. A misspelt exclusion hides nothing."""
+    patterns = [*grant.include, *grant.exclude]
+    with database.reading() as connection:
+        for name in filter(grant.reaches, read_versions(connection)):
+            if patterns and (stored := read_registry(connection, name, ())):
+                tools = decode(list(stored.definitions.values()))
+                patterns = [pattern for pattern in patterns if not any(matches(tool, pattern) for tool in tools)]
+    return patterns
 
 
 def revoke_key(database: Database, name: str) -> None:

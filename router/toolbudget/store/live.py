@@ -13,8 +13,9 @@ from toolbudget.ranking.vectors import VectorStore
 from toolbudget.router import Router
 from toolbudget.store import rows
 from toolbudget.store.database import Database
+from toolbudget.store.definitions import decode
 from toolbudget.store.errors import NotFoundError, UnavailableError
-from toolbudget.store.registry import Entry, Registry, decode
+from toolbudget.store.registry import Entry, Registry
 from toolbudget.store.vectors import StoredVectors
 from toolbudget.tokens.counter import counter_for
 from toolbudget.tool import Tool

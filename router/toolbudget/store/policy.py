@@ -15,7 +15,9 @@ _MOST_EXPLAINED = 50
 class Policy(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    max_tool_tokens: int | None = Field(default=None, ge=1, description="Refuse a new or changed tool that is larger.")
+    max_tool_tokens: int | None = Field(
+        default=None, ge=1, strict=True, description="Refuse a new or changed tool that is larger."
+    )
 
     def check(self, tools: Sequence[Tool]) -> None:
         limit = self.max_tool_tokens

@@ -1,26 +1,20 @@
 """One version of a registry, as a process holds it in memory."""
 
 import hashlib
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from toolbudget.catalog import Filter
-from toolbudget.errors import InputError, LimitError
-from toolbudget.formats.read import read_tools
-from toolbudget.formats.write import dump_tool
+from toolbudget.errors import InputError
 from toolbudget.router import Router
-from toolbudget.store.database import in_chunks
 from toolbudget.store.errors import NotFoundError
 from toolbudget.store.policy import Policy
 from toolbudget.tool import Tool
 
 DEFAULT_REGISTRY = "default"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
-MAX_TOOL_BYTES = 2 * 2**20
-_COMPACT = json.JSONEncoder(separators=(",", ":"))
 
 
 class Entry(NamedTuple):
@@ -62,19 +56,6 @@ class Registry:
 def check_name(name: str) -> None:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"a registry's name is 1 to 64 letters, digits and ._-, not {name!r:.80}")
-
-
-def encode(tool: Tool) -> str:
-    definition = _COMPACT.encode(dump_tool(tool))
-    if len(definition) > MAX_TOOL_BYTES:
-        raise LimitError(f"the tool {tool.id!r:.100} is larger than {MAX_TOOL_BYTES // 2**20} MB")
-    return definition
-
-
-def decode(definitions: Sequence[str]) -> list[Tool]:
-    # Tools parsed together share the strings of their keys; too many at once would hold up other threads.
-    chunks = (json.loads(f"[{','.join(chunk)}]") for chunk in in_chunks(definitions, 100))
-    return [tool for chunk in chunks for tool in read_tools(chunk)]
 
 
 def digest_of(text: str) -> str:

@@ -1,0 +1,66 @@
+"""A tool as its caller wrote it, which is what is stored and given back."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from toolbudget.errors import LimitError
+from toolbudget.formats.read import format_of, read_tools
+from toolbudget.formats.write import dump_tool
+from toolbudget.store.database import in_chunks
+from toolbudget.tool import Json, Origin, Pointer, Tool
+
+MAX_TOOL_BYTES = 2 * 2**20
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Sent:
+    """A source that keeps its value. The tools share their schemas with it, so it costs little."""
+
+    value: Any
+    name: str = "tools"
+
+    def line(self, pointer: Pointer) -> None:
+        return None
+
+
+def read_sent(entries: list[Any]) -> tuple[list[Tool], list[int]]:
+    """The tools of a list, and the indexes of its entries that hold none, such as a provider's built-in tools."""
+    source, tools, passed_over = _Sent(entries), [], []
+    for at, entry in enumerate(entries):
+        # In Gemini's shape one entry holds many tools, so its `server` is theirs.
+        server = entry.get("server") if isinstance(entry, dict) else None
+        found = list(read_tools(entry, Origin(source, (at,)), server if isinstance(server, str) and server else None))
+        tools += found
+        passed_over += [] if found else [at]
+    return tools, passed_over
+
+
+def definition_of(tool: Tool) -> Json:
+    """An entry that reads back as this tool; where it can be, the one that was sent. Treat it as read-only."""
+    if not (tool.origin and isinstance(source := tool.origin.source, _Sent)):
+        return dump_tool(tool)
+    entry: Json = reduce(getitem, tool.origin.pointer, source.value)
+    shape = format_of(entry)
+    if not shape or shape.name != tool.format:  # only the list around it showed its shape
+        return dump_tool(tool)
+    inner = entry[shape.wrapper] if shape.wrapper else entry
+    return entry if tool.server in (None, entry.get("server"), inner.get("server")) else entry | {"server": tool.server}
+
+
+def encode(tool: Tool) -> str:
+    definition = _COMPACT.encode(definition_of(tool))
+    if len(definition) > MAX_TOOL_BYTES:
+        raise LimitError(f"the tool {tool.id!r:.100} is larger than {MAX_TOOL_BYTES // 2**20} MB")
+    return definition
+
+
+def decode(definitions: Sequence[str]) -> list[Tool]:
+    # Tools parsed together share the strings of their keys; too many at once would hold up other threads.
+    chunks = (json.loads(f"[{','.join(chunk)}]") for chunk in in_chunks(definitions, 100))
+    # A source for each, or one tool that stays would keep those around it in memory.
+    return [tool for chunk in chunks for entry in chunk for tool in read_tools(entry, Origin(_Sent(entry), ()))]
