@@ -131,6 +131,11 @@ def test_null_and_a_lone_pattern_mean_what_they_do_to_the_router(shared, router)
 
 def test_a_registry_in_the_url_is_never_passed_over(shared):
     assert "body" in refusal(shared.post("/v1/route?registry=shop", json={"query": "refund"}), 422)
+    assert "not in the URL" in refusal(shared.post("/v1/fit?registry=shop", json={"request": {}}), 422)
+
+
+def test_a_window_too_large_to_lint_with_is_refused(shared):
+    assert "window" in refusal(shared.post("/v1/lint", json={"tools": [tool("a")], "window": 10**400}), 422)
 
 
 @pytest.mark.parametrize("number", ["NaN", "1e999"])

@@ -20,7 +20,7 @@ from toolbudget.store.editing import Edit, editing
 from toolbudget.store.errors import StoreError, UnavailableError
 from toolbudget.store.keys import Grant, hash_key, list_keys
 from toolbudget.store.live import Registries
-from toolbudget.store.tables import VERSION_TABLE, metadata
+from toolbudget.store.tables import VERSION_TABLE, metadata, weights
 from toolbudget.store.training import load_weights
 from toolbudget.store.usage import read_usage
 
@@ -147,3 +147,13 @@ def test_the_commands_move_a_registry_between_databases(cli, address, examples, 
     assert "--replace" in cli("registry", "import", "team", examples)[2]
     assert cli("registry", "import", "team", examples, "--replace")[0] == 0
     assert cli("registry", "export", "absent")[0] == 2
+
+
+def test_weights_that_cannot_be_read_do_not_keep_a_replica_behind(database, caplog):
+    write(registries := Registries(database, Counting()), PETS)
+    row = {"registry": "pets", "encoder": "counting", "last_feedback": 1, "rows": 1, "version": "v", "data": b"broken"}
+    with database.writing() as connection:
+        connection.execute(weights.insert(), row)
+    load_weights(registries, "pets")
+    assert (registries.held("pets").weights, registries.held("pets").router.learned) == ("v", None)
+    assert "without what was learned" in caplog.text

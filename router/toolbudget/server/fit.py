@@ -57,6 +57,8 @@ async def fit(body: FitRequest, request: Request) -> Response:
     service, route = service_of(request), None
     if body.rerank and not service.reranker:
         raise InputError("this service has no reranker; its operator can name one in TOOLBUDGET_RERANKER")
+    if "registry" in request.query_params and not body.registry:
+        raise InputError('name the registry as "registry" in the body, not in the URL')
     if body.registry:
         registry = await enter(request, "route", body.registry).routable(body.registry)
         route = partial(registry.router.route, within=grant_of(request).within)

@@ -10,6 +10,7 @@ from toolbudget.lint.report import Report
 from toolbudget.lint.run import lint_tools
 from toolbudget.lint.settings import Settings
 from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS
+from toolbudget.server.route import Tokens
 from toolbudget.sources.load import value_tools
 from toolbudget.tool import Origin, Tool
 from toolbudget.walk import check_nesting
@@ -31,7 +32,7 @@ class ToolsBody(BaseModel):
 class LintBody(ToolsBody):
     max_tool_tokens: int = Field(DEFAULT_MAX_TOOL_TOKENS, ge=1)
     model: str | None = None
-    window: int | None = Field(None, ge=1)
+    window: Tokens | None = None
     ignore: list[str] = []
     fail_on: list[str] = []
 

@@ -165,5 +165,5 @@ def _info(registry: Registry, grant: Grant) -> Json:
         "tools": len(registry.tools(grant.within)),
         "read_only": bool(registry.files),
         "policy": registry.policy.model_dump(),
-        "learned": bool(registry.weights),
+        "learned": registry.router.learned is not None,
     }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, select
 
+from toolbudget.errors import LoadError
 from toolbudget.ranking.learned import Learned
 from toolbudget.store.errors import ConflictError
 from toolbudget.store.feedback import count_feedback, read_feedback
@@ -76,7 +77,11 @@ def load_weights(registries: Registries, name: str) -> None:
                 return
             data = connection.scalar(select(weights.c.data).where(own))
         router = copy.copy(registry.router)
-        router.learned = Learned.from_bytes(data) if data else None
+        try:
+            router.learned = Learned.from_bytes(data) if data else None
+        except LoadError as error:  # trying again would not help, and this process would never count as caught up
+            _log.warning("routing without what was learned: %s", error, extra={"fields": {"registry": name}})
+            router.learned = None
         registries.hold(replace(registry, router=router, weights=version))
 
 
