@@ -181,6 +181,8 @@ class Provider:
             "model": body["model"],
             "output": output,
             "tools": body.get("tools", []),
+            "tool_choice": body.get("tool_choice", "auto"),
+            "previous_response_id": previous,
             "usage": {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 50}, "output_tokens": 10},
         }
         self.stored[response["id"]] = [*items, *output], response

@@ -290,3 +290,37 @@ def test_any_mix_of_turns_replicas_and_habits_is_valid(router, format, model, se
         agent.provider.preamble = chance.choice(["", "Let me look."])
         text = chance.choice([*WANTS, "Thanks!", f"Read gauge_{chance.randrange(9)} and gauge_50"])
         assert agent.say(text) == ([WANTS[text]] if text in WANTS else [])
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-5", "claude-sonnet-4-0"])
+def test_tools_saved_from_claude_requests_stay_within_a_requests_limits(model):
+    closed = {"type": "object", "properties": {}, "additionalProperties": False}
+    extras = MARK | {"strict": True, "defer_loading": True}
+    tools = [Tool(tool.name, tool.description, closed, format="anthropic", extras=extras) for tool in TOOLS]
+    pinned = [f"gauge_{at}" for at in range(22)]
+    agent = Agent(Conversation(Router(tools, pinned=pinned, window=200_000)), "anthropic", model)
+    agent.say("Hello")
+    sent = {tool["name"]: tool for tool in agent.provider.bodies[0]["tools"]}
+    assert [name for name, tool in sent.items() if tool.get("strict")] == pinned[:20]
+    assert not any(sent[name].get("defer_loading") for name in pinned)
+
+
+@pytest.mark.parametrize("name", ["notes.add", "pad/notes.add"])
+@pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic"])
+def test_a_forced_tool_is_named_as_it_is_sent(format, name):
+    named = {"name": name}
+    choices = {"openai": {"type": "function", "function": named}, "anthropic": {"type": "tool"} | named}
+    conversation = Conversation(Router([Tool("notes.add", "Add a note.", server="pad")]))
+    agent = Agent(conversation, format, "gpt-4.1", tool_choice=choices.get(format, {"type": "function"} | named))
+    agent.say("Hello")
+    assert "notes_add" in json.dumps(agent.provider.bodies[0]["tool_choice"])
+
+
+def test_bedrock_keeps_a_tool_beside_past_calls_when_the_caller_may_use_none(router):
+    call = {"toolUse": {"toolUseId": "1", "name": "refund_payment", "input": {}}}
+    result = {"toolResult": {"toolUseId": "1", "content": [{"text": "ok"}]}}
+    said = [("user", {"text": REFUND}), ("assistant", call), ("user", result)]
+    body = {"modelId": "amazon.nova-pro-v1:0", "messages": [{"role": role, "content": [one]} for role, one in said]}
+    turn = Conversation(router, within=Filter(exclude=("*",))).prepare(body)
+    assert [tool["toolSpec"]["name"] for tool in turn.body["toolConfig"]["tools"]] == ["find_tools"]
+    assert "No tool matches" in json.dumps(turn.answer(ModelCall("2", "find_tools", SEARCH)))

@@ -10,10 +10,11 @@ from toolbudget.conversation.policy import Plan
 from toolbudget.conversation.steps import read_steps, text_tokens
 from toolbudget.conversation.stock import Stock
 from toolbudget.conversation.terms import Caching, Terms, terms_for
-from toolbudget.conversation.thinking import thinking_cut, without_thinking
+from toolbudget.conversation.thinking import thinking_cut
 from toolbudget.conversation.turn import Turn
-from toolbudget.formats.messages import forced_names, plain
+from toolbudget.formats.messages import forced_names, plain, read_message
 from toolbudget.formats.request import Request
+from toolbudget.formats.thinking import without_thinking
 from toolbudget.formats.write import write_entry
 from toolbudget.router.options import Settings
 from toolbudget.tool import Json, Tool
@@ -66,6 +67,7 @@ class Rewriting:
             messages = responses.without_reasoning(messages) if forget_thinking else messages
         if messages != given:
             request = request.with_messages(messages)
+        request = self._with_sent_names(request)
         request = request.with_tools(request.format.wrap(self._entries(request, plan, searches_natively)))
         return Turn(request, plan, steps[-1].tokens, searches_natively=searches_natively)
 
@@ -80,7 +82,17 @@ class Rewriting:
         entries += (stock.entry(id, shape.name, levels.get(id)) for id in plan.listed)
         if shape.name == "anthropic" and plan.terms.appends_found and not plan.whole:
             entries += anthropic.deferred_entries(plan)
+        if shape.name == "bedrock" and not entries and any(read_message(one).calls for one in request.messages):
+            entries.append(write_entry(stock.finder, shape))  # it refuses past calls in a request with no tools
         return entries
+
+    def _with_sent_names(self, request: Request) -> Request:
+        """`tool_choice` may give a tool's id, or a name that had to be changed for this provider."""
+        ids = {name: self.stock.id_of(name) for name in forced_names(request.tool_choice)}
+        sent = {name: self.stock.name(id, request.format.name) for name, id in ids.items() if id}
+        if all(name == sent[name] for name in sent):
+            return request
+        return request.with_tool_choice(_renamed(request.get(*request.layout.tool_choice), sent))
 
     def _terms(self, request: Request, model: str | None) -> Terms:
         settings = self.settings.updated({"model": model or request.model})
@@ -98,6 +110,15 @@ class Rewriting:
         with self.stock.lock:
             known = self.stock.stored.get(str(request.get("previous_response_id")))
         return known or Carried(dict.fromkeys(self.stock.pinned, self.stock.level))
+
+
+def _renamed(choice: Any, names: dict[str, str]) -> Any:
+    choice = plain(choice)
+    if isinstance(choice, dict):
+        return {key: value if key in ("type", "mode") else _renamed(value, names) for key, value in choice.items()}
+    if isinstance(choice, list | tuple):
+        return [_renamed(value, names) for value in choice]
+    return names.get(choice, choice)
 
 
 def _kept(messages: Sequence[Any], stock: Stock, terms: Terms) -> int:

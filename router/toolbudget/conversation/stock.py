@@ -15,8 +15,9 @@ from toolbudget.config import MAX_QUERY_CHARS
 from toolbudget.conversation.finder import FIND_TOOLS, find_tools, finder_tool, servers_of
 from toolbudget.conversation.steps import Step
 from toolbudget.conversation.terms import Terms
+from toolbudget.formats.base import is_strict
 from toolbudget.formats.providers import get_format
-from toolbudget.formats.write import write_entry
+from toolbudget.formats.write import repair_entries, write_entry
 from toolbudget.router import Router
 from toolbudget.router.options import Settings
 from toolbudget.router.scope import Scope
@@ -82,8 +83,27 @@ class Stock:
         """Shared between requests, so not to be edited."""
         key = id, format, level or self.level
         if key not in self._entries:
-            self._entries[key] = write_entry(self.shelf.prepared(*key).tool, get_format(format))
+            entry = self._write(*key)
+            if id in self._past_strict_limits(format):
+                entry.get(get_format(format).wrapper or "", entry)["strict"] = False
+            self._entries[key] = entry
         return self._entries[key]
+
+    def _write(self, id: str, format: str, level: str) -> Json:
+        """A tool saved from a request may have that request's marks, which are for the conversation to set."""
+        entry = write_entry(self.shelf.prepared(id, format, level).tool, get_format(format))
+        return {key: value for key, value in entry.items() if key not in ("cache_control", "defer_loading")}
+
+    def _past_strict_limits(self, format: str) -> set[str]:
+        """Claude limits a request's strict tools. Settled for the whole registry, so that no definition changes."""
+
+        def settle() -> set[str]:
+            tools = (self.shelf.catalog.by_id[id] for id in dict.fromkeys((*self.pinned, *self.ids)))
+            ids = [tool.id for tool in tools if tool.format == format and is_strict(tool)]
+            entries = [self._write(id, format, UNTRIMMED) for id in ids]
+            return {ids[at] for at, _ in repair_entries(entries, get_format(format))}
+
+        return self.once(("strict", format), settle)
 
     def deferred(self, id: str, format: str) -> Json:
         key = id, format, "deferred"

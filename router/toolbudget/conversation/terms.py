@@ -6,6 +6,7 @@ from typing import Literal
 
 from toolbudget.budget.shares import Share
 from toolbudget.errors import UnknownModelError
+from toolbudget.formats.thinking import binds_thinking, claude_version
 from toolbudget.router.options import Settings
 from toolbudget.tokens.counter import Counter, counter_for
 from toolbudget.tokens.models import DEFAULT_WINDOW, ModelInfo, base_model, model_info, prices_of
@@ -13,7 +14,6 @@ from toolbudget.tokens.models import DEFAULT_WINDOW, ModelInfo, base_model, mode
 Caching = Literal["none", "head", "all"]
 """How far the provider caches a request. `head` is the tools and the system prompt."""
 
-_CLAUDE = re.compile(r"claude-(opus|sonnet|haiku|fable|mythos)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
 _GPT = re.compile(r"(?<![a-z])gpt-(\d)(?:\.(\d+))?(?!\d)")
 _UNKNOWN_READ = 0.25
 
@@ -134,24 +134,15 @@ def terms_for(settings: Settings, format: str | None = None, *, must_open_with_t
         "all",
         read,
         write,
-        binds_thinking=_binds_thinking(name),
+        binds_thinking=binds_thinking(name),
         appends_found=appends,
         # Claude is handed tools in a call that we write for it, and we cannot write its thinking.
         appends_ahead=appends and not must_open_with_thought,
     )
 
 
-def _version(match: re.Match[str]) -> tuple[int, int]:
-    major, minor = match.groups()[-2:]
-    return int(major), int(minor or 0)
-
-
 def _can_append(model: str, format: str | None) -> bool:
-    if format == "anthropic" and (claude := _CLAUDE.search(model)):
-        return _version(claude) >= (4, 5)
-    return bool(format == "openai-responses" and (gpt := _GPT.search(model)) and _version(gpt) >= (5, 4))
-
-
-def _binds_thinking(model: str) -> bool:
-    claude = _CLAUDE.search(model)
-    return bool(claude and _version(claude) >= ((5, 1) if claude[1] in ("fable", "mythos") else (5, 5)))
+    if format == "anthropic":
+        return claude_version(model) >= (4, 5)
+    gpt = _GPT.search(model)
+    return bool(format == "openai-responses" and gpt and (int(gpt[1]), int(gpt[2] or 0)) >= (5, 4))

@@ -5,24 +5,7 @@ from typing import Any
 
 from toolbudget.conversation.policy import Plan
 from toolbudget.conversation.steps import Step
-
-
-def is_thinking(block: Any) -> bool:
-    return isinstance(block, dict) and (
-        block.get("type") in ("thinking", "redacted_thinking") or "reasoningContent" in block
-    )
-
-
-def has_thinking(message: Any) -> bool:
-    content = message.get("content") if isinstance(message, dict) else None
-    return isinstance(content, list) and any(map(is_thinking, content))
-
-
-def without_thinking(message: Any) -> Any:
-    if not has_thinking(message):
-        return message
-    filler = {"type": "text", "text": "..."} if "type" in message["content"][0] else {"text": "..."}
-    return message | {"content": [block for block in message["content"] if not is_thinking(block)] or [filler]}
+from toolbudget.formats.thinking import has_thinking
 
 
 def thinking_cut(plan: Plan, messages: Sequence[Any], steps: Sequence[Step], *, may_retry: bool, forget: bool) -> int:

@@ -154,6 +154,9 @@ class Request:
         """Put exactly this in place of the whole list."""
         return self._with(self.layout.tools, entries)
 
+    def with_tool_choice(self, choice: Any) -> "Request":
+        return self._with(self.layout.tool_choice, choice)
+
     def without_tools(self) -> "Request":
         """Providers refuse an empty list, and settings for tools that are not there."""
         body = self.body
