@@ -11,7 +11,8 @@ import pytest
 from starlette.responses import JSONResponse
 
 from tests.conversation.providers import MISLEADING, POST, REFUND, WANTS, entries
-from tests.proxy.apps import ChainingApp, ChatApp, MessagesApp, ResponsesApp
+from tests.proxy.apps import ChainingApp, ChatApp, MessagesApp, ResponsesApp, openai_client
+from tests.proxy.streams import stream
 from toolbudget.proxy.rounds import MAX_SEARCHES
 
 APPENDING = [
@@ -75,6 +76,23 @@ def test_requests_stay_valid_when_every_turn_meets_a_new_process(proxy, upstream
     proxy.restart()
     assert app.say(REFUND) == [WANTS[REFUND]]
     assert upstream.provider.refusals == []
+
+
+@both_ways
+@pytest.mark.parametrize(("kind", "model"), ONE_OF_EACH)
+def test_what_is_said_before_a_search_reaches_the_app_and_is_replayed_once(proxy, upstream, kind, model, stream):
+    upstream.provider.preamble = "The sum is 42."
+    app = kind(proxy.url, model, stream)
+    app.say(MISLEADING)
+    assert app.everything_seen().count("The sum is 42.") == 1
+    assert json.dumps(upstream.provider.bodies[-1]).count("The sum is 42.") == 1
+
+
+def test_a_reply_that_must_be_json_is_the_last_rounds_alone(proxy, upstream):
+    upstream.provider.preamble = '{"draft": true}'
+    app = ChatApp(proxy.url, "gpt-4.1", response_format={"type": "json_object"})
+    app.say(MISLEADING)
+    assert "draft" not in app.everything_seen()
 
 
 def test_a_reply_lost_from_a_stored_chain_is_owned_up_to(proxy, upstream):
@@ -213,3 +231,52 @@ def test_conversations_at_once_do_not_mix(proxy, upstream):
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(talk, range(6)))
     assert upstream.provider.refusals == []
+
+
+@both_ways
+@pytest.mark.parametrize("also_calls", ["", "merge_pull_request"])
+@pytest.mark.parametrize("change", [{"tools": []}, {"background": True}], ids=str)
+def test_a_stored_chain_goes_on_in_a_request_that_is_not_routed(proxy, upstream, stream, also_calls, change):
+    upstream.provider.also_calls = also_calls
+    app = ChainingApp(proxy.url, "gpt-4.1", stream)
+    app.history.append({"role": "user", "content": MISLEADING})
+    assert app.ask()
+    app.settings |= change | {"tool_choice": "none"}
+    assert app.ask() == []
+    assert upstream.provider.refusals == []
+
+
+def test_a_response_repeats_the_apps_own_settings(proxy, upstream):
+    app = ChainingApp(proxy.url, "gpt-5.6", stream=True)
+    app.say(MISLEADING)
+    assert upstream.provider.bodies[-1]["previous_response_id"] != app.responses[0].id
+    assert app.responses[1].previous_response_id == app.responses[0].id
+    upstream.provider.never_stops_searching = True
+    app.say(REFUND)
+    assert (upstream.provider.bodies[-1]["tool_choice"], app.responses[-1].tool_choice) == ("none", "auto")
+
+
+def test_hidden_turns_belong_to_one_system_prompt(proxy, upstream):
+    upstream.provider.never_stops_searching = True
+    app = MessagesApp(proxy.url, "claude-sonnet-4-0", system="You serve Ann.")
+    app.say(MISLEADING)
+    history, replayed = app.history, []
+    for system in ("You serve Ann.", "You serve Bob."):
+        app.history, app.settings["system"] = list(history), system
+        app.say("Thanks!")
+        replayed.append("find_tools" in json.dumps(upstream.provider.bodies[-1]["messages"]))
+    assert replayed == [True, False]
+
+
+@pytest.mark.parametrize("choices", [None, [{"index": 0, "delta": {}}]], ids=["null", "empty"])
+def test_usage_in_another_servers_last_chunk_survives_a_search(proxy, monkeypatch, choices):
+    def reshaped(*given):
+        for event in stream(*given):
+            yield event.replace(b'"choices": []', f'"choices": {json.dumps(choices)}'.encode())
+
+    monkeypatch.setattr("tests.proxy.conftest.stream", reshaped)
+    messages, options = [{"role": "user", "content": MISLEADING}], {"include_usage": True}
+    chunks = openai_client(proxy.url).chat.completions.create(
+        model="gpt-4.1", messages=messages, tools=entries("openai"), stream=True, stream_options=options
+    )
+    assert [chunk.usage.prompt_tokens for chunk in chunks if chunk.usage] == [200]

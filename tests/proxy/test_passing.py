@@ -180,16 +180,31 @@ def test_pins_hold_for_the_requests_that_have_them(http, proxy, upstream):
     assert upstream.provider.bodies[0]["tools"][1]["function"]["name"] == "read_file"
 
 
-def test_the_command_records_usage_and_keeps_no_key_or_prompt(upstream, tmp_path):
+def talk_through_the_command(upstream, folder):
+    """What it logged."""
     command = [sys.executable, "-m", "toolbudget", "proxy", "--upstream", upstream.url, "--port", "0"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         try:
-            url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+", line)))
-            assert ChatApp(url, "gpt-4.1", stream=True).say(MISLEADING) == [WANTS[MISLEADING]]
+            logged = ""
+            while not (found := re.search(r"http://\S+", logged)):
+                line = process.stderr.readline()
+                assert line, logged
+                logged += line
+            assert ChatApp(found[0], "gpt-4.1", stream=True).say(MISLEADING) == [WANTS[MISLEADING]]
         finally:
             process.terminate()
-        logged = process.stderr.read()
+        logged += process.stderr.read()
     assert process.returncode == 0
+    return logged
+
+
+def test_the_command_serves_where_it_cannot_write(upstream, tmp_path):
+    (tmp_path / "toolbudget-usage.jsonl").mkdir()  # which stops root too
+    assert talk_through_the_command(upstream, tmp_path).count("cannot write usage records") == 1
+
+
+def test_the_command_records_usage_and_keeps_no_key_or_prompt(upstream, tmp_path):
+    logged = talk_through_the_command(upstream, tmp_path)
     records = list(read_usage(path := tmp_path / "toolbudget-usage.jsonl"))
     assert [(record.model, record.billed_input_tokens) for record in records] == [("gpt-4.1", 100)] * 3
     assert "get_forecast" in records[1].tool_tokens

@@ -11,18 +11,22 @@ import uvicorn
 
 from toolbudget.cli.common import EncoderName, Window, show_notices
 from toolbudget.conversation.finder import finder_tool
+from toolbudget.errors import InputError
 from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, SWITCH_SECONDS, listen
 from toolbudget.proxy.app import Proxy
+from toolbudget.proxy.usage import check_writable
 from toolbudget.router import Router
+
+_USAGE = Path("toolbudget-usage.jsonl")
 
 
 def command(
     upstream: Annotated[str, typer.Option(help="The provider's URL, such as https://api.openai.com.")],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8787,
-    usage: Annotated[Path, typer.Option(help="The file that usage records are added to.")] = Path(
-        "toolbudget-usage.jsonl"
-    ),
+    usage: Annotated[
+        Path | None, typer.Option(help="The file that usage records are added to.", show_default=str(_USAGE))
+    ] = None,
     pin: Annotated[list[str] | None, typer.Option(help="A tool that is sent whenever a request has it.")] = None,
     window: Window = None,
     max_share: Annotated[float, typer.Option(help="The fraction of the window that tools may take.")] = 0.08,
@@ -30,6 +34,7 @@ def command(
 ) -> None:
     """Route the tools of OpenAI and Anthropic requests. Point the SDK's base URL here, and change nothing else."""
     show_notices()
+    usage = usage or _default_usage()
     proxy = Proxy(upstream, usage=usage, window=window, max_share=max_share, pinned=pin, encoder=encoder)
     # Loads the model and the vocabulary, so that a fault is reported now and not passed over on every request.
     Router(finder_tool(()), encoder=encoder).route("find a tool")
@@ -49,3 +54,13 @@ def command(
         sys.setswitchinterval(SWITCH_SECONDS)
         signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining
         uvicorn.Server(config).run([listener])
+
+
+def _default_usage() -> Path | None:
+    """A read-only working folder, as in many containers, is no reason not to serve."""
+    try:
+        check_writable(_USAGE)
+    except InputError as error:
+        logging.getLogger("toolbudget").warning("%s. None are kept; name another file with --usage", error)
+        return None
+    return _USAGE

@@ -22,7 +22,7 @@ class Api(ABC):
         self.earlier: list[Json] = []
         """The responses of the rounds that only searched."""
         self.has_shown_earlier = False
-        """Whether a stream has shown the app anything of those."""
+        """Whether the app is shown anything of those."""
         self.start_round()
 
     def start_round(self) -> None:
@@ -41,6 +41,20 @@ class Api(ABC):
     @abstractmethod
     def shown(self, response: Json) -> Json:
         """The last response as the app is to see it: with no search, and with the usage of every round."""
+
+    @abstractmethod
+    def has_words(self, shown: Json) -> bool:
+        """Whether a response holds more than thought: text, or the work of the provider's own tools."""
+
+    @abstractmethod
+    def joined(self, shown: Sequence[Json]) -> Json:
+        """The last of these responses, with the content of them all."""
+
+    def shown_whole(self, response: Json) -> Json:
+        """The one response that an app gets if it does not stream."""
+        if not self.has_shown_earlier:
+            return self.shown(response)
+        return self.joined([self.shown(one) for one in (*self.earlier, response)])
 
     @abstractmethod
     def feed(self, event: Event) -> list[bytes]:

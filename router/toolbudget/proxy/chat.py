@@ -1,5 +1,6 @@
 """OpenAI Chat Completions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from toolbudget.conversation.replies import ModelCall
@@ -41,6 +42,14 @@ class Chat(Api):
             response = response | {"choices": [choice | {"message": message, "finish_reason": finish}]}
         return self.with_usage(response)
 
+    def has_words(self, shown: Json) -> bool:
+        return bool(shown["choices"][0]["message"].get("content"))
+
+    def joined(self, shown: Sequence[Json]) -> Json:
+        words = "\n\n".join(one["choices"][0]["message"]["content"] for one in shown if self.has_words(one))
+        choice = shown[-1]["choices"][0]
+        return shown[-1] | {"choices": [choice | {"message": choice["message"] | {"content": words}}]}
+
     def feed(self, event: Event) -> list[bytes]:
         chunk = event.data
         if chunk == "[DONE]":
@@ -57,8 +66,10 @@ class Chat(Api):
         if not (self.earlier or len(self._places) < len(self._calls)):
             self._choice["finish_reason"] = choice.get("finish_reason") or self._choice.get("finish_reason")
             return [event.raw]
-        if choice.get("finish_reason"):
-            self._choice["finish_reason"] = choice["finish_reason"]
+        is_ended = self._choice.get("finish_reason")
+        if choice.get("finish_reason") or (is_ended and chunk.get("usage")):
+            # Some servers send the usage last with an empty choice, in place of none.
+            self._choice["finish_reason"] = choice.get("finish_reason") or self._choice.get("finish_reason")
             self._held.append(Event(b"", chunk | {"choices": [choice | {"delta": {}}]}))
             chunk = {key: value for key, value in chunk.items() if key != "usage"}
         shown = self._as_first(chunk) | {"choices": [choice | {"delta": delta, "finish_reason": None}]}
@@ -69,8 +80,8 @@ class Chat(Api):
         for raw, chunk in self._held:
             if isinstance(chunk, dict) and (self.earlier or not raw):
                 choices = [
-                    choice | {"finish_reason": self._finish(choice["finish_reason"], bool(self._places))}
-                    for choice in chunk["choices"]
+                    choice | {"finish_reason": self._finish(choice.get("finish_reason"), bool(self._places))}
+                    for choice in chunk["choices"] or ()
                 ]
                 raw = write_event(self.with_usage(self._as_first(chunk)) | {"choices": choices})
             written.append(raw)

@@ -42,7 +42,7 @@ class Exchange:
             answer = await self._send()
         if response is not None and self._rounds.is_routed:
             try:
-                shown = self._api.shown(response)
+                shown = self._api.shown_whole(response)
                 content = content if shown is response else write_json(shown)
             except _SHAPE_FAULTS:
                 _log.warning("a response of an unknown shape is passed on as it is")

@@ -11,6 +11,7 @@ from typing import Any
 from cachetools import TTLCache
 
 from toolbudget.conversation.steps import read_steps, reply_digest
+from toolbudget.formats.messages import read_parts
 from toolbudget.formats.request import Request
 from toolbudget.proxy.upstream import RawHeaders
 from toolbudget.tool import Json
@@ -46,7 +47,7 @@ class HiddenTurns:
         return hashlib.blake2b(keys, key=self._secret, digest_size=32).digest()
 
     def keep(self, caller: bytes, request: Request, shown: Sequence[Json], hidden: Hidden) -> None:
-        prefix = read_steps(request.messages, "")[-1].digest
+        caller, prefix = _under_system(caller, request), read_steps(request.messages, "")[-1].digest
         self._put(_key(caller, prefix), Hidden())  # spares reading the many replies that hid nothing
         self._put(_key(caller, prefix + reply_digest(shown)), hidden)
 
@@ -57,9 +58,8 @@ class HiddenTurns:
         """`request` with every hidden turn that is still known."""
         if not self._kept:
             return request
-        messages = request.messages
+        caller, messages = _under_system(caller, request), request.messages
         restored: list[Any] = []
-        owed: Sequence[Json] = ()
         steps = read_steps(messages, "")
         for before, step in zip([None, *steps], steps, strict=False):
             reply, rest = messages[step.start : step.reply_end], messages[step.reply_end : step.end]
@@ -68,11 +68,15 @@ class HiddenTurns:
                 reply = [*hidden.before, *(reply if hidden.reply is None else _marked_like(reply, hidden.reply))]
                 rest = _with_results(request, rest, hidden.owed)
             restored += (*reply, *rest)
+        return request.with_messages(restored) if restored != messages else request
+
+    def resume(self, caller: bytes, request: Request) -> Request:
+        """`request` going on from the last round of the stored response that it names, with the results owed to it."""
         previous = request.body.get("previous_response_id")
-        if isinstance(previous, str) and (stored := self._get(_key(caller, previous.encode()))):
-            request = Request(request.body | {"previous_response_id": stored.response_id}, request.format)
-            owed = stored.owed
-        return request.with_messages([*owed, *restored]) if owed or restored != messages else request
+        if not isinstance(previous, str) or not (stored := self._get(_key(caller, previous.encode()))):
+            return request
+        request = Request(request.body | {"previous_response_id": stored.response_id}, request.format)
+        return request.with_messages([*stored.owed, *request.messages]) if stored.owed else request
 
     def _put(self, key: bytes, hidden: Hidden) -> None:
         written = json.dumps(vars(hidden))
@@ -89,6 +93,12 @@ class HiddenTurns:
 
 def _key(caller: bytes, what: bytes) -> bytes:
     return hashlib.blake2b(what, key=caller, digest_size=24).digest()
+
+
+def _under_system(caller: bytes, request: Request) -> bytes:
+    """An app's users share its key, and only the system prompt may tell two of their conversations apart."""
+    texts = [part.text for part in read_parts(request.system)]
+    return _key(caller, json.dumps(texts).encode())
 
 
 def _marked_like(seen: Sequence[Any], reply: Sequence[Json]) -> Sequence[Json]:

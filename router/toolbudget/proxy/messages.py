@@ -1,10 +1,12 @@
 """Anthropic Messages."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
 from toolbudget.conversation.replies import ModelCall
+from toolbudget.formats.thinking import is_thinking
 from toolbudget.proxy.api import Api
 from toolbudget.proxy.sse import Event
 from toolbudget.tool import Json
@@ -36,6 +38,12 @@ class Messages(Api):
             is_ended = response.get("stop_reason") == "tool_use" and not has_calls
             response = response | {"content": kept} | ({"stop_reason": "end_turn"} if is_ended else {})
         return self.with_usage(response)
+
+    def has_words(self, shown: Json) -> bool:
+        return not all(map(is_thinking, shown["content"]))
+
+    def joined(self, shown: Sequence[Json]) -> Json:
+        return shown[-1] | {"content": [block for one in shown for block in one["content"]]}
 
     def feed(self, event: Event) -> list[bytes]:
         match event.data:

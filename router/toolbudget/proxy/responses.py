@@ -1,6 +1,6 @@
 """OpenAI Responses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from toolbudget.conversation.replies import ModelCall, calls_in
@@ -23,6 +23,8 @@ class Responses(Api):
     def __init__(self, is_search: Callable[[ModelCall], bool]) -> None:
         self.tools: list[Json] | None = None
         """The app's own list, which a response repeats. None if the request was not routed."""
+        self.asked: Json = {}
+        """The other fields that a response repeats and routing may have changed, as the app set them."""
         self.holds_id = False
         """A stream keeps one id. For an app that continues by id, opening waits for a round with something to show."""
         self.shown_id: str | None = None
@@ -49,8 +51,14 @@ class Responses(Api):
         if not self.tools:
             return response
         output = [without_own_namespace(item) for item in response.get("output") or () if not self._is_hidden(item)]
-        tools = {"tools": self.tools} if "tools" in response else {}
-        return self.with_usage(response | {"output": output} | tools)
+        repeated = {key: value for key, value in (self.asked | {"tools": self.tools}).items() if key in response}
+        return self.with_usage(response | {"output": output} | repeated)
+
+    def has_words(self, shown: Json) -> bool:
+        return any(item.get("type") != "reasoning" for item in shown["output"])
+
+    def joined(self, shown: Sequence[Json]) -> Json:
+        return shown[-1] | {"output": [item for one in shown for item in one["output"]]}
 
     def feed(self, event: Event) -> list[bytes]:
         data = event.data

@@ -21,6 +21,7 @@ _THINKING_REFUSED = re.compile(
 )
 _OUR_FEATURES = (b"defer_loading", b"tool_reference", b"additional_tools", b"tool_search", b"Missing namespace")
 _OUTPUT_OWED = re.compile(rb"No tool (search )?(output|call) found")
+_REPEATED = {"tool_choice": "auto", "previous_response_id": None}
 _log = logging.getLogger("toolbudget")
 
 
@@ -34,11 +35,14 @@ class Rounds:
         self._caller, self._hidden = caller, hidden
         self._list: ToolList | None = None
         self._before: list[Json] = []
+        self._asked: Json = {}
         self._has_forgotten = self._has_recovered = False
         self._note = "the request has no function tools that can be routed"
         try:
             self.sent, self._list = lists.read(raw, api.format)
             self._app: Request = self.sent
+            self._asked = self.sent.body
+            self._resume()
             if self._list and self._list.own and self._can_route():
                 self._restored = hidden.restore(caller, self._app)
                 self._prepare()
@@ -115,6 +119,9 @@ class Rounds:
         is_cut_short = api.is_cut_short(response)
         if searches and searches == calls and not is_cut_short and len(api.earlier) < MAX_SEARCHES:
             api.next_round(response)
+            if not self._app.get("stream") and not _wants_json(self._app):
+                # The model takes it that the user has read what it said before searching.
+                api.has_shown_earlier = any(api.has_words(api.shown(one)) for one in api.earlier)
             try:
                 self._before += (*reply, *result_messages(list(map(turn.answer, searches)), api.format))
                 self._prepare()
@@ -138,6 +145,13 @@ class Rounds:
         self._hidden.keep(self._caller, self._app, shown, hidden)
         if isinstance(api, Responses) and (id := response.get("id")):
             self._hidden.keep_stored(self._caller, api.shown_id or id, Hidden(owed=owed, response_id=id))
+
+    def _resume(self) -> None:
+        """Even a request that is not routed may continue a stored response that was."""
+        resumed = self._hidden.resume(self._caller, self._app)
+        if resumed.body != self._app.body:
+            self.sent = self._app = resumed
+            self.content = self._raw = write_json(resumed.body)
 
     def _can_route(self) -> bool:
         body = self._app.body
@@ -163,6 +177,7 @@ class Rounds:
         self.content = self._raw if is_same else self._list.write(self.sent.body)
         if isinstance(self.api, Responses):
             self.api.tools = None if is_same else self._app.body["tools"]
+            self.api.asked = {name: self._asked.get(name, default) for name, default in _REPEATED.items()}
             self.api.holds_id = bool(request.get("previous_response_id"))
 
     def _send_all(self) -> None:
@@ -177,6 +192,11 @@ class Rounds:
         self.sent = self.sent and self._app
         if isinstance(self.api, Responses):
             self.api.tools = None
+
+
+def _wants_json(request: Request) -> bool:
+    kind = request.get("response_format.type", "text.format.type", "output_config.format.type", "output_format.type")
+    return kind not in (None, "text")
 
 
 def _cause(error: Exception) -> str:

@@ -20,10 +20,7 @@ _log = logging.getLogger("toolbudget")
 
 class UsageLog:
     def __init__(self, path: Path, window: int | None) -> None:
-        try:
-            path.expanduser().open("ab").close()
-        except OSError as error:
-            raise InputError(f"cannot write usage records to {path}: {error.strerror}") from None
+        check_writable(path)
         self._path, self._budget = path, Budget(window)
         self._writer = ThreadPoolExecutor(1, "toolbudget-usage")
         self._room = threading.Semaphore(_MOST_WAITING)
@@ -53,6 +50,13 @@ class UsageLog:
             _log.warning("a usage record is lost: %s", getattr(error, "strerror", None) or type(error).__name__)
         finally:
             self._room.release()
+
+
+def check_writable(path: Path) -> None:
+    try:
+        path.expanduser().open("ab").close()
+    except OSError as error:
+        raise InputError(f"cannot write usage records to {path}: {error.strerror}") from None
 
 
 def _has_usage(response: Json) -> bool:
