@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+from ipaddress import ip_address
 
 from toolbudget.errors import InputError
 
@@ -14,7 +15,7 @@ SWITCH_SECONDS = 0.0002
 _log = logging.getLogger("toolbudget")
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, path: str = "") -> socket.socket:
     is_v6 = ":" in host
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET, backlog=2048)
@@ -22,5 +23,16 @@ def listen(host: str, port: int) -> socket.socket:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise InputError(f"cannot listen on {host} port {port}: {cause}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    _log.info("listening on http://%s:%d", f"[{host}]" if is_v6 else host, listener.getsockname()[1])
+    _log.info("listening on http://%s:%d%s", url_host(host), listener.getsockname()[1], path)
     return listener
+
+
+def url_host(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -11,3 +11,9 @@ def anyio_backend():
 @pytest.fixture(scope="session")
 def catalog(examples):
     return load_tools(examples)
+
+
+@pytest.fixture
+def ran():
+    """The names of the tools that ran."""
+    return []

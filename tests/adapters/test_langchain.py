@@ -34,11 +34,6 @@ def model(*steps):
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def tools(catalog, ran):
     def make(one):
         return StructuredTool(

@@ -30,11 +30,6 @@ def routed(*agents, **config):
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def tools(catalog, ran):
     def make(one):
         async def run(*_):

@@ -32,11 +32,6 @@ def model(shown, calls):
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def tools(catalog, ran):
     def make(one):
         return Tool.from_schema(lambda **_: ran.append(one.name), one.name, one.description, one.schema)

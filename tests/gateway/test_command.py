@@ -49,7 +49,7 @@ async def test_no_child_outlives_the_gateway(servers, ending):
 
 async def test_over_http_with_a_token(servers):
     with gateway(servers.add("s"), "--port", "0", TOOLBUDGET_GATEWAY_TOKEN="sesame") as process:
-        url = next(line for line in process.stderr if "serving" in line).split()[-1]
+        url = next(line for line in process.stderr if "listening on" in line).split()[-1]
         async with httpx2.AsyncClient(headers={"Authorization": "Bearer sesame"}, timeout=30) as http:
             assert (await http.post(url, json={}, headers={"Authorization": "Bearer no"})).status_code == 401
             for era in ERAS:
@@ -63,7 +63,7 @@ async def test_over_http_with_a_token(servers):
 
 def test_over_http_a_web_page_is_refused(servers):
     with gateway(servers.add("s"), "--port", "0") as process:
-        url = next(line for line in process.stderr if "serving" in line).split()[-1]
+        url = next(line for line in process.stderr if "listening on" in line).split()[-1]
         hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
         for origin, status in (("http://localhost:3000", 200), ("https://example.com", 403)):
             assert httpx2.post(url, json=hello, headers={"Origin": origin}, timeout=30).status_code == status

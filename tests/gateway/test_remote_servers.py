@@ -59,6 +59,13 @@ async def test_a_refusal_is_named_without_the_secret(servers, url):
     assert "HTTP 401" in message and "hunter2" not in message
 
 
+def test_a_message_refused_over_sse_ends_the_connection_and_logs_no_url(url, caplog):
+    # The key opens the stream, and the address for messages comes without it.
+    with pytest.raises(LoadError, match="HTTP 401"):
+        list_live_tools(f"{url}/sse?key=sesame", timeout=20)
+    assert url not in caplog.text
+
+
 def test_tools_are_listed_from_a_url(url):
     assert [tool.id for tool in list_live_tools(f"{url}/mcp?key=sesame")] == [
         "remote/fill",

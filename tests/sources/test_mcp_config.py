@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from toolbudget.errors import LoadError
-from toolbudget.sources.mcp_config import read_servers
+from toolbudget.sources.mcp_config import ServerEntry, read_servers
 
 VS_CODE = """// Servers for this project
 {
@@ -125,3 +125,16 @@ def test_a_flawed_entry_names_its_line_and_spares_the_others(read, entry, cause)
 def test_a_flawed_file_is_refused_with_its_line(read, text, message):
     with pytest.raises(LoadError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("to https://host/mcp?apiKey=hunter2&page=1", "to https://host/mcp?apiKey=***&page=1"),
+        ('headers: {"Authorization":"Bearer hunter2.x"}', 'headers: {"Authorization":"Bearer ***"}'),
+        ("authorization: Basic aHVudGVyMg==", "authorization: Basic ***"),
+        ("a Bearer token is missing", "a Bearer token is missing"),
+    ],
+)
+def test_keys_in_a_printed_url_or_header_are_masked(line, shown):
+    assert ServerEntry("bridge").redact(line) == shown

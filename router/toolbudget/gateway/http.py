@@ -1,9 +1,6 @@
 """Serve the gateway over streamable HTTP."""
 
 import hmac
-import ipaddress
-import logging
-import socket
 from typing import Any
 
 import uvicorn
@@ -13,37 +10,24 @@ from starlette.responses import PlainTextResponse
 
 from toolbudget.errors import InputError
 from toolbudget.gateway.protocol import GatewayServer
+from toolbudget.listening import is_loopback, listen, url_host
 
 TOKEN_VARIABLE = "TOOLBUDGET_GATEWAY_TOKEN"
 MAX_REQUEST_BYTES = 64 * 2**20
-_log = logging.getLogger("toolbudget")
 
 
 async def serve_http(server: GatewayServer, host: str, port: int, token: str | None) -> None:
-    if not token and not _is_loopback(host):
+    if not token and not is_loopback(host):
         raise InputError(f"anyone who reaches {host} could call your tools; set {TOKEN_VARIABLE} to a bearer token")
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    in_url = f"[{host}]" if ":" in host else host
     # With no token, this is what keeps a web page from calling tools through the user's browser.
-    hosts = [f"{name}:*" for name in (in_url, "localhost", "127.0.0.1", "[::1]")]
+    hosts = [f"{name}:*" for name in (url_host(host), "localhost", "127.0.0.1", "[::1]")]
     security = TransportSecuritySettings(
         enable_dns_rebinding_protection=not token, allowed_hosts=hosts, allowed_origins=[f"http://{h}" for h in hosts]
     )
     app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_REQUEST_BYTES)
     config = uvicorn.Config(_with_token(app, token) if token else app, log_level="warning", timeout_graceful_shutdown=1)
-    _log.info("serving MCP at http://%s:%d/mcp", in_url, listener.getsockname()[1])
-    await uvicorn.Server(config).serve([listener])
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    with listen(host, port, "/mcp") as listener:
+        await uvicorn.Server(config).serve([listener])
 
 
 def _with_token(app: Any, token: str) -> Any:

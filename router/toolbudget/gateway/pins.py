@@ -6,7 +6,6 @@ A client lists tools before any server has started, and some never list again, s
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,9 +13,10 @@ from mcp_types.methods import validate_server_result
 from mcp_types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
+from toolbudget.atomic import write_atomically
 from toolbudget.catalog import Catalog
 from toolbudget.config import cache_dir
-from toolbudget.errors import SelectionError
+from toolbudget.errors import InputError, SelectionError
 from toolbudget.formats.mcp import MCP
 from toolbudget.formats.read import read_tools
 from toolbudget.formats.write import dump_tool, prepare, write_entry
@@ -64,13 +64,11 @@ class Pins:
 
     def _remember(self, tools: list[Tool]) -> None:
         self.remembered = tools
-        draft = self._file.with_suffix(f".{os.getpid()}")
         try:
-            draft.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps([dump_tool(tool) for tool in tools]))
-            draft.replace(self._file)
-        except OSError as error:
-            _log.warning("pinned tools cannot be remembered in %s: %s", draft.parent, error.strerror)
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._file, json.dumps([dump_tool(tool) for tool in tools]).encode())
+        except (OSError, InputError) as error:
+            _log.warning("pinned tools cannot be remembered: %s", error)
 
 
 def _entry(tool: Tool, name: str) -> Json:

@@ -34,6 +34,11 @@ _VARIABLE = re.compile(r"\$\{([^${}]+)\}")
 _SECRET = re.compile(r"^TOOLBUDGET_|TOKEN|SECRET|PASSW|CREDENTIAL|(?:KEY|_PAT|_DSN|DATABASE_URL)$", re.IGNORECASE)
 _SHORTEST_SECRET = 6
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*+:)[^/@\s]++@")
+# Bridges to remote servers print the URL and the headers that they were given.
+_URL_SECRET = re.compile(
+    r"([?&][\w.-]{0,40}(?:key|token|secret|password|auth|sig|signature)=)[^&\s\"']++", re.IGNORECASE
+)
+_BEARER = re.compile(r"(\bBearer |(?i:authorization)\W{1,5}Basic )(?!tokens?\b)[\w.~+/=-]{6,}+")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -56,6 +61,8 @@ class ServerEntry:
         """A server's own output without the secrets that it was given, since that output may be shown to a model."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
+        for pattern in (_URL_SECRET, _BEARER):
+            text = pattern.sub(r"\1***", text)
         return _URL_PASSWORD.sub(r"\1***@", text)
 
     @cached_property

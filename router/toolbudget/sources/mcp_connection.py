@@ -9,6 +9,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import anyio
 import httpx2
 from mcp import ClientSession, MCPError
 from mcp.client.sse import sse_client
@@ -140,6 +141,9 @@ class Connection:
         if self._child:
             return self._child.streams()
         if self.entry.transport == "sse":
+            group = await stack.enter_async_context(anyio.create_task_group())
+            group.start_soon(self._end_when_refused)
+            stack.callback(group.cancel_scope.cancel)
             return sse_client(self.entry.url, httpx_client_factory=self._http, max_sse_event_size=MAX_MESSAGE_BYTES)
         http = await stack.enter_async_context(self._http())
         return streamable_http_client(self.entry.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
@@ -157,6 +161,14 @@ class Connection:
         # The SDK words every refusal alike.
         if response.request.method == "POST" or self.entry.transport == "sse":
             self._refusal = response.status_code if response.is_error else None
+        if response.is_error and response.request.method == "POST" and self.entry.transport == "sse":
+            # The SDK would log the URL, which may hold a key, and leave the request waiting for ever.
+            response.status_code = httpx2.codes.ACCEPTED
+            self.closed.set()
+
+    async def _end_when_refused(self) -> None:
+        await self.closed.wait()
+        raise LoadError("it refused a message")
 
     async def _on_message(self, message: Any) -> None:
         if isinstance(message, ToolListChangedNotification):
