@@ -15,21 +15,26 @@ BASE_FILE = "onnx/model.onnx"
 MODEL_FILE = "model.onnx"
 _TOKENIZER_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 _BUILD_VERSION = b"1"  # raise when the graph or the tokenisation changes, so that no old vector is reused
+_CONNECT_SECONDS = 60
 _log = logging.getLogger("toolbudget")
 
 
 def download(repository: str, files: list[str], revision: str | None = None) -> Path:
     """The folder that holds `files`, from the Hugging Face cache if they are there. It fails at once if offline."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     paths = []
     for name in files:
         try:
             cached = try_to_load_from_cache(repository, name, revision=revision)
-            paths.append(cached if isinstance(cached, str) else hf_hub_download(repository, name, revision=revision))
+            if not isinstance(cached, str):
+                # Asked once first, since the download itself sleeps and retries for half a minute when offline.
+                get_hf_file_metadata(hf_hub_url(repository, name, revision=revision), timeout=_CONNECT_SECONDS)
+                cached = hf_hub_download(repository, name, revision=revision)
+            paths.append(cached)
         except Exception as error:  # the hub client raises its own, httpx's and the system's errors
             raise EncoderError(
-                f"cannot download {name} of {repository} from Hugging Face: {str(error).strip().splitlines()[0]}\n"
+                f"cannot download {name} of {repository} from Hugging Face: {(str(error).strip() or repr(error)).splitlines()[0]}\n"
                 f"Connect once, set HF_ENDPOINT to a mirror, copy {cache_dir()} from a machine that has run "
                 "toolbudget, or pass a local model folder as the encoder."
             ) from error
