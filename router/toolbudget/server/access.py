@@ -11,7 +11,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from toolbudget.errors import InputError
-from toolbudget.server.settings import Settings, is_loopback
+from toolbudget.listening import is_loopback
+from toolbudget.server.settings import Settings
 from toolbudget.store.database import Database
 from toolbudget.store.errors import UnavailableError
 from toolbudget.store.keys import Grant, hash_key, keys_version, list_keys

@@ -1,7 +1,6 @@
 """How one service is set up. `toolbudget serve` fills this from its options and the environment."""
 
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 
 from toolbudget.budget.shares import Budget
 from toolbudget.store.database import DEFAULT_DATABASE
@@ -28,10 +27,3 @@ class Settings:
     max_queue: int = 256
     usage_days: int = 90
     access_log: bool = True
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
