@@ -79,7 +79,7 @@ def measure(data: Path, size: int, scratch: Path) -> dict[str, str]:
     def route(query: str, messages: list | None = None) -> Callable[[], object]:
         return lambda: router.route(query, messages=messages).tools()
 
-    route("warm up")()
+    route("list the open pull requests")()
     figures["route, p50 / p95"] = spread(route(case.query, case.messages) for case in cases)
     short = [" ".join(case.query.split()[:5]) for case in cases if case.fields["kind"] == "direct"]
     figures["five words"] = spread(map(route, short))

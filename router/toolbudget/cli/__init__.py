@@ -1,5 +1,6 @@
 """The `toolbudget` command. Each subcommand is the `command` of the module named after it, imported when run."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -49,6 +50,7 @@ def _usage() -> str:
 def _run(name: str, arguments: list[str]) -> None:
     # Loading a catalog makes a great many objects and no garbage, which the default threshold rescans for nothing.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # and the last collection would only delay the exit
     import typer
 
     app = import_module(f"toolbudget.cli.{name}").command

@@ -81,7 +81,7 @@ def command(
     if tools:
         from toolbudget.router import Router  # loads the embedding model
 
-        router = Router(tools, encoder=encoder)
+        router = Router(tools, encoder=encoder, lazy=True)
     with located(document, 0):
         fitted = fit(
             body,

@@ -60,6 +60,7 @@ def command(
         collapse=collapse or False,
         encoder=encoder,
         bundled_examples=bundled_examples,
+        lazy=True,
         model=model,
         format=format,
         window=window,

@@ -23,7 +23,7 @@ def command(
     """Learn which tools your users' requests need. Exits with 1 if the result is no better than not learning."""
     show_notices()
     rows = [row for path in paths for row in read_training_rows(path)]
-    router = Router(tools, examples=examples, encoder=encoder, bundled_examples=bundled_examples)
+    router = Router(tools, examples=examples, encoder=encoder, bundled_examples=bundled_examples, lazy=True)
     report = router.learn(rows)
     if unknown := report.unknown_tools:
         print(printable(f"Passed over {len(unknown)} unknown names: {', '.join(unknown[:10])}"), file=sys.stderr)

@@ -95,7 +95,7 @@ def _route_for(tools: list[Tool], encoder: str | None) -> Route:
     key = hashlib.sha256(dumps([encoder, *map(dump_tool, tools)]).encode(errors="replace")).digest()
     with _lock:
         route = _routes.pop(key, None)
-    route = route or Router(tools, encoder=encoder).route
+    route = route or Router(tools, encoder=encoder, lazy=True).route
     with _lock:
         _routes[key] = route
         while len(_routes) > _MOST_ROUTERS:

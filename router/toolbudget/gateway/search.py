@@ -74,4 +74,4 @@ class Search:
         if self._router:
             self._router.replace(tools)
         else:
-            self._router = Router(tools, **self._options)
+            self._router = Router(tools, lazy=True, **self._options)

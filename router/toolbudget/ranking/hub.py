@@ -33,8 +33,9 @@ def download(repository: str, files: list[str], revision: str | None = None) -> 
                 cached = hf_hub_download(repository, name, revision=revision)
             paths.append(cached)
         except Exception as error:  # the hub client raises its own, httpx's and the system's errors
+            cause = (str(error).strip() or repr(error)).splitlines()[0]
             raise EncoderError(
-                f"cannot download {name} of {repository} from Hugging Face: {(str(error).strip() or repr(error)).splitlines()[0]}\n"
+                f"cannot download {name} of {repository} from Hugging Face: {cause}\n"
                 f"Connect once, set HF_ENDPOINT to a mirror, copy {cache_dir()} from a machine that has run "
                 "toolbudget, or pass a local model folder as the encoder."
             ) from error

@@ -36,12 +36,14 @@ if TYPE_CHECKING:
     from toolbudget.lint.collapse import CollapseMap
 
 MAX_PHRASES = 32
+_WARMED_TOOLS = 2_000  # about a second's work; in a larger registry most tools are never picked
 
 
 class Router:
     """Picks the tools that a turn needs. It is safe to share between threads.
 
     `tools` is anything that `load_tools` takes. `options` are the defaults of every turn.
+    `lazy` skips `warm`, for a router that will serve only a few turns.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class Router:
         rewriter: Rewriter | None = None,
         vectors: VectorStore | None = None,
         progress: Progress | None = None,
+        lazy: bool = False,
         **options: Unpack[Options],
     ) -> None:
         self._settings = Settings().updated(options)
@@ -70,6 +73,8 @@ class Router:
         self._progress = progress or StderrProgress("toolbudget: embedding texts")
         self._changing = threading.Lock()
         self.snapshot = self._build(loaded, None).with_learned(learned)
+        if not lazy and len(loaded) <= _WARMED_TOOLS:
+            self.warm()
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -175,13 +180,12 @@ class Router:
             self.learned = learned
         return report
 
-    def warm(self, model: str | None = None, format: str = "openai") -> None:
+    def warm(self, model: str | None = None, format: str | None = None) -> None:
         """Trim, count and repair every tool now, which otherwise happens when each is first picked."""
-        shelf, counter = self.snapshot.shelf, self._settings.updated({"model": model, "format": format}).counter
+        shelf, settings = self.snapshot.shelf, self._settings.updated({"model": model, "format": format})
         for tool in shelf.catalog.tools:
-            shelf.tokens(tool.id, counter, self._settings.trim)
-            shelf.prepared(tool.id, format, self._settings.trim).entry()
-        self._scope(self.snapshot, None).total_tokens(counter)
+            shelf.tokens(tool.id, settings.counter, settings.trim)
+            shelf.prepared(tool.id, settings.format or "openai", settings.trim).entry()
 
     def resolve(self, name: str, arguments: Json | str | None = None, *, within: Filter | None = None) -> Call:
         """Map a call of any allowed tool back to the original tool and arguments, and validate them."""
