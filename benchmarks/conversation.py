@@ -1,6 +1,6 @@
 """A SIMULATION of what 20-turn conversations cost, under four ways of sending tools.
 
-    python benchmarks/conversation.py DATA    # DATA holds catalogs/mcp and bench/mcp_real/queries.jsonl
+    python -m benchmarks.conversation DATA    # DATA holds catalogs/mcp and bench/mcp_real/queries.jsonl
 
 The model is scripted. If a tool that a turn needs is missing and it can search, it does so once, with the suite's own
 phrases. It then calls the needed tools at once, reads their results, and answers. A turn whose tool is still missing
@@ -17,8 +17,7 @@ from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
-from provider_model import Provider, Setup
-
+from benchmarks.provider_model import Provider, Setup
 from toolbudget import Conversation, Router, load_tools
 from toolbudget.conversation import anthropic, responses
 from toolbudget.conversation.policy import Policy

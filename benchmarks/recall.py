@@ -87,6 +87,15 @@ class Tables:
             scores.append((score(plain, cases), score(Router(tools, bundled_examples=False), cases)))
         row("tools without examples: alone, beside tools with them", *map(fmean, zip(*scores, strict=True)))
 
+    def collapsed(self) -> None:
+        """Recall of what `route` sends, a merged tool standing for its members."""
+        for collapse in (False, True):
+            router = Router(self.catalog, collapse=collapse)
+            members = router.snapshot.shelf.members
+            sent = ((case, router.route(case.query, messages=case.messages).ids) for case in self.real if case.needs)
+            found = (recall(case.needs, [one for id in ids for one in members.get(id, [id])]) for case, ids in sent)
+            row(f"collapse: {collapse}", fmean(found))
+
     def chat(self) -> None:
         cases = read_cases(self.bench / "no_tool")
         for bundled in (True, False):
@@ -145,7 +154,7 @@ def _about(cases: list[Labelled], servers: set[str]) -> list[Labelled]:
 
 
 if __name__ == "__main__":
-    names = ("realistic", "suites", "others", "unseen", "fairness", "chat", "learning", "ablations")
+    names = ("realistic", "suites", "others", "unseen", "fairness", "collapsed", "chat", "learning", "ablations")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds catalogs/mcp and bench/")
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(names)}; default: the first two")

@@ -17,7 +17,7 @@ _PASTE_WORDS = 56  # of a longer one, this many
 _SENTENCE_WORDS = 40
 _MAX_SENTENCES = 2_000  # past this, the middle of a paste is not searched for the request
 _MAX_CLAUSES, _MAX_HALVED = 12, 8
-_TURN_WORDS = 20
+_TURN_WORDS = 12
 _STANDALONE_WORDS = 32  # a request this long says what it wants without the conversation
 _POINTING_BACK = frozenset(
     "it its that them this those these one ones same there again too instead also another other he she him her they "
