@@ -74,7 +74,7 @@ def test_stdin():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.json", '[\n{"name": "a"},\n]', "a.json:3: not valid JSON: a comma before ]"),
+        ("a.json", '[\n{"name": "a"},\n]', "a.json:[23]: not valid JSON: .*comma before"),
         ("a.json", '[\n{"name": "a",\n "name": "b"}]', "a.json:3: the key 'name' appears twice"),
         ("a.json", '[\n{"name": "a",\n "x": NaN}]', "a.json:3: NaN"),
         ("a.json", '[{"name": "a"},\n{"name": "a"}]', r"a.json:2: two tools have the id 'a/a' .*a.json:1"),

@@ -11,7 +11,7 @@ from toolbudget.formats.providers import get_format
 from toolbudget.formats.write import Prepared, repair_entries, wrap_entries
 from toolbudget.selection.shelf import Call, Shelf
 from toolbudget.tokens.models import ModelInfo
-from toolbudget.tool import Json, Tool
+from toolbudget.tool import Json
 
 Reason = Literal["ranked", "named", "pinned", "forced", "history"]
 
@@ -118,10 +118,6 @@ class Selection:
         if len(offered) != 1:
             raise ToolCallError(f"{name!r:.100} is not one of the tools offered: {', '.join(self.ids) or 'none'}")
         return self.shelf.resolve(offered[0], arguments)
-
-    def definitions(self) -> list[Tool]:
-        """The picked tools as they were registered."""
-        return [self.shelf.catalog.by_id[id] for id in self.ids]
 
     def to_dict(self, format: str = "openai") -> Json:
         """The answer of `POST /v1/route`."""
