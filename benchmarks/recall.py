@@ -91,9 +91,8 @@ class Tables:
         """Recall of what `route` sends, a merged tool standing for its members."""
         for collapse in (False, True):
             router = Router(self.catalog, collapse=collapse)
-            members = router.snapshot.shelf.members
             sent = ((case, router.route(case.query, messages=case.messages).ids) for case in self.real if case.needs)
-            found = (recall(case.needs, [one for id in ids for one in members.get(id, [id])]) for case, ids in sent)
+            found = (recall(case.needs, router.snapshot.shelf.served(ids)) for case, ids in sent)
             row(f"collapse: {collapse}", fmean(found))
 
     def chat(self) -> None:

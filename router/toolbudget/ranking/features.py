@@ -64,10 +64,8 @@ def shortlist(
     best = chances[:views].argmax(0)
     asking = [max(request.asking[start:end]) for start, end in request.views]
     likeliest_ask = max(range(views), key=lambda at: (min(request.asking[slice(*request.views[at])]), -at))
-    about_view = np.array(
-        [[one / 5 for one in asking], [log1p(len(one)) / 2 for one in view_terms], top_dense[:views, 0].tolist()]
-    )
     tops = top_dense[:, 0].tolist()
+    about_view = np.array([[one / 5 for one in asking], [log1p(len(one)) / 2 for one in view_terms], tops[:views]])
     turn = [tops[0], log1p(top_keyword[0, 0]), tops[-1] * has_context, log1p(len(view_terms[0])) / 2, log(views)]
     turn += [has_context, request.is_paste, request.is_foreign, max(asking) / 5]
     features = np.concatenate(

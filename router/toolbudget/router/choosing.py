@@ -1,6 +1,6 @@
 """Decide which ranked tools a turn gets, and fit them to the budget."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -90,7 +90,7 @@ class Chooser:
         tokens = sum(picked.tokens for picked in selected) + billed_once
         count_all = partial(self.scope.total_tokens, counter)
         cost = Cost(tokens, billed_once, model, settings.band, counter.method, counter.error, count_all)
-        return Selection(selected, tuple(left_out), cost, round(ranked.confidence(self._served(levels)), 4), shelf)
+        return Selection(selected, tuple(left_out), cost, round(ranked.confidence(shelf.served(levels)), 4), shelf)
 
     def _as_sent(self, scores: dict[str, float], kept: Collection[str]) -> dict[str, float]:
         """Members of a collapsed group give way to their merged tool, which takes the place of the best of them."""
@@ -102,14 +102,10 @@ class Chooser:
             scores = sent
         return scores | {id: 0.0 for id in kept if id not in scores}
 
-    def _served(self, sent: Iterable[str]) -> list[str]:
-        members = self.snapshot.shelf.members
-        return list(dict.fromkeys(member for id in sent for member in members.get(id, (id,))))
-
     def _how_many(self, ranked: Ranked, kept: Collection[str], candidates: list[str]) -> int:
         """The fewest tools that are sure to be enough, or else the most allowed."""
         least = max(self.settings.min_tools, sum(id not in kept for id in ranked.named), 1)
         for count in range(least, min(self.settings.max_tools, len(candidates))):
-            if ranked.confidence(self._served([*kept, *candidates[:count]])) >= _SURE:
+            if ranked.confidence(self.snapshot.shelf.served([*kept, *candidates[:count]])) >= _SURE:
                 return count
         return self.settings.max_tools

@@ -88,7 +88,7 @@ class Snapshot:
         return Ranked({id: scores[id] for id in best_first}, phrases=found)
 
     def _rows(self, ids: Sequence[str]) -> list[int]:
-        return [self.index.row_of[member] for id in ids for member in self.shelf.members.get(id, (id,))]
+        return [self.index.row_of[id] for id in self.shelf.served(ids)]
 
 
 def recent_calls(history: Sequence[Message], scope: Scope) -> list[str]:

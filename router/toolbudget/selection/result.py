@@ -138,5 +138,4 @@ class Selection:
         }
 
     def _prepared(self, format: str) -> list[Prepared]:
-        get_format(format)
         return [self.shelf.prepared(picked.id, format, picked.trim) for picked in self.selected]

@@ -1,7 +1,7 @@
 """Every tool that can be sent: its cost, its form for each provider, and the way back from a call."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolbudget.catalog import Catalog
@@ -45,6 +45,10 @@ class Shelf:
                 self._offers.pop(id, None)
                 for counts in self._plain_tokens.values():
                     counts.pop(id, None)
+
+    def served(self, ids: Iterable[str]) -> list[str]:
+        """The registered tools behind `ids`, each once: a merged tool stands for its members."""
+        return list(dict.fromkeys(member for id in ids for member in self.members.get(id, (id,))))
 
     def plain_tokens(self, tools: Sequence[Tool], counter: Counter) -> int:
         """What `tools` cost as they were registered."""
