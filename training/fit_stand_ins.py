@@ -26,7 +26,8 @@ from scipy.sparse.linalg import lsqr
 from toolbudget import load_tools
 from toolbudget.tokens.counter import Counter, counter_for
 from toolbudget.tokens.renderings import RENDERINGS
-from toolbudget.tokens.text import COST_UNITS, DATA, encoding
+from toolbudget.tokens.text import COST_UNITS
+from toolbudget.tokens.vocabulary import DATA, encoding
 
 TEACHERS = ("claude-sonnet-4-5", "claude-opus-4-7")
 LANGUAGES = "de es fr it pt_BR nl pl cs tr id vi ru uk el ar fa he hi ta th ja ko zh_CN zh_TW".split()

@@ -22,7 +22,7 @@ from toolbudget.tokens.counter import DATA_VERSION, Counter, counter_for, read_d
 from toolbudget.tokens.marks import Marks
 from toolbudget.tokens.sections import Sections
 from toolbudget.tokens.tally import CHARACTER_CLASSES, Features
-from toolbudget.tokens.text import DATA
+from toolbudget.tokens.vocabulary import DATA
 
 FORMATS = {
     "chat": "openai",

@@ -220,7 +220,7 @@ def test_linting_imports_no_model_database_or_web_framework():
     out = subprocess.run(
         [sys.executable, "-c", script, "lint", SCHEMAS / "examples"], capture_output=True, text=True
     ).stdout
-    assert "tiktoken" in out.split()
+    assert "toolbudget.lint.run" in out.split()
     assert not {"numpy", "fastembed", "onnxruntime", "sqlalchemy", "fastapi", "mcp", "jsonschema"} & set(out.split())
 
 

@@ -1,10 +1,15 @@
+import base64
 import gzip
+import hashlib
+import random
 
 import pytest
 
 from toolbudget.errors import ToolbudgetError
-from toolbudget.tokens import text
-from toolbudget.tokens.text import count_text, encoding
+from toolbudget.tokens import starter, text, vocabulary
+from toolbudget.tokens.starter import Starter
+from toolbudget.tokens.text import count_text
+from toolbudget.tokens.vocabulary import PATTERNS, encoding, ranks
 
 
 def test_the_vocabularies_give_openais_tokens():
@@ -12,14 +17,34 @@ def test_the_vocabularies_give_openais_tokens():
     assert encoding("cl100k_base").encode_ordinary("hello world") == [15339, 1917]
 
 
-@pytest.mark.parametrize("vocabulary", ["o200k_base", "cl100k_base"])
-def test_the_pattern_is_tiktokens_own(vocabulary, monkeypatch):
+@pytest.mark.parametrize("name", PATTERNS)
+def test_the_tokens_and_the_pattern_are_tiktokens_own(name, monkeypatch):
     from tiktoken_ext import openai_public
 
     hashes = []
     monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda url, expected_hash: hashes.append(expected_hash))
-    pattern = getattr(openai_public, vocabulary)()["pat_str"]
-    assert text._VOCABULARIES[vocabulary] == (hashes[0], pattern)
+    assert getattr(openai_public, name)()["pat_str"] == PATTERNS[name]
+    published = b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks(name).items())
+    assert [hashlib.sha256(published).hexdigest()] == hashes
+
+
+def test_the_starter_gives_tiktokens_tokens():
+    parts = [*"aAsStT'/_.\"{}19 \t\r\n\x0b\x1c\x85\xa0\xaa\xb4²éÉǅʰſK中あ\u0301\u200d\u2028\ufe0f—→٣😀"]
+    parts += ["'re", "'LL", "'ve", "  ", "\n\n", " the", "HTTP", "issue", "Request", " Привет", "1234", "नमस्ते"]
+    chance, quick = random.Random(0), Starter()
+    for _ in range(5000):
+        sample = "".join(chance.choices(parts, k=chance.randint(1, 12)))
+        assert quick.encode(sample) == encoding("o200k_base").encode_ordinary(sample), sample
+
+
+@pytest.mark.parametrize("sample", ["a\ud800b", "\U000effff", "ab" * 5000, "word " * 300], ids=range(4))
+def test_tiktoken_takes_over_for_odd_text_and_for_much_text(sample, monkeypatch):
+    expected = len(encoding("o200k_base").encode_ordinary(sample))
+    monkeypatch.setattr(starter, "_ALLOWANCE", 1000 if sample.startswith("word") else 10**9)
+    monkeypatch.setattr(text, "_starter", Starter())
+    monkeypatch.setattr(text, "loaded", {})
+    assert Starter().encode(sample) is None
+    assert count_text(sample) == expected
 
 
 def test_special_markers_and_lone_surrogates_are_ordinary_text():
@@ -37,7 +62,7 @@ def test_a_run_of_spaces_that_overflows_tiktoken_is_counted():
 
 
 def test_a_damaged_vocabulary_is_refused(tmp_path, monkeypatch):
-    (tmp_path / "o200k_base.tiktoken.gz").write_bytes(gzip.compress(b"IQ== 0\n"))
-    monkeypatch.setattr(text, "DATA", tmp_path)
+    (tmp_path / "o200k_base.tokens.gz").write_bytes(gzip.compress(b"token" * 100)[:-8] + bytes(8))
+    monkeypatch.setattr(vocabulary, "DATA", tmp_path)
     with pytest.raises(ToolbudgetError, match="damaged"):
-        text._load.__wrapped__("o200k_base")
+        vocabulary.unzipped("o200k_base.tokens.gz")

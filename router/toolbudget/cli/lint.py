@@ -1,6 +1,5 @@
 """`toolbudget lint`."""
 
-import atexit
 import gc
 import os
 import sys
@@ -23,7 +22,6 @@ from toolbudget.lint.run import lint_tools, make_baseline
 from toolbudget.lint.settings import Settings, find_settings, read_settings
 from toolbudget.sources.document import Document, read_document
 from toolbudget.sources.load import document_tools, find_files
-from toolbudget.tokens.text import encoding
 from toolbudget.tool import Tool
 
 _DEFAULT_BASELINE = "toolbudget-baseline.json"
@@ -79,15 +77,7 @@ def command(
     report = lint_tools(tools, settings, Baseline.load(settings.baseline) if settings.baseline else None)
     print(as_text(report, verbose) if format == "text" else REPORTERS[format](report))
     _write_extras(report, summary, sarif)
-    atexit.register(_leave_to_the_system, encoding("o200k_base"))
     raise typer.Exit(0 if report.passed else 1)
-
-
-def _leave_to_the_system(vocabulary: object) -> None:
-    """Freeing everything object by object is a tenth of a short run. A frozen cycle is never freed."""
-    cycle = [vocabulary]
-    cycle.append(cycle)
-    gc.freeze()
 
 
 def _documents(settings: Settings) -> Iterator[Document]:

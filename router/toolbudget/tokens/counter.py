@@ -11,7 +11,8 @@ from toolbudget.errors import ToolbudgetError
 from toolbudget.tokens.models import base_model
 from toolbudget.tokens.renderings import RENDERINGS
 from toolbudget.tokens.tally import CHARACTER_CLASSES, Features, Tally, character_counts
-from toolbudget.tokens.text import DATA, count_text, estimate_text
+from toolbudget.tokens.text import count_text, estimate_text
+from toolbudget.tokens.vocabulary import DATA
 from toolbudget.tool import Json, Tool
 
 DATA_VERSION = 1

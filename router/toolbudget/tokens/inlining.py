@@ -9,14 +9,15 @@ from toolbudget.walk import DEFINITIONS, children, resolve_ref
 # References can double a schema at every step, or chain without end. Past these limits they are left as they are.
 _MOST_REPEATED_CHARACTERS = 400_000
 _DEEPEST = 100
+_SPACED, _COMPACT = (
+    json.JSONEncoder(separators=separators, ensure_ascii=False, skipkeys=True, check_circular=False, default=str)
+    for separators in (None, (",", ":"))
+)
 
 
 def dumps(value: Any, compact: bool = False) -> str:
     """JSON as a model would be shown it. Never fails on a value that is not JSON."""
-    separators = (",", ":") if compact else None
-    return json.dumps(
-        value, separators=separators, ensure_ascii=False, skipkeys=True, check_circular=False, default=str
-    )
+    return (_COMPACT if compact else _SPACED).encode(value)
 
 
 def inlined(schema: Json) -> Json:
