@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from toolbudget import Router, Tool
 from toolbudget.catalog import Catalog
 from toolbudget.errors import InputError, ToolCallError
-from toolbudget.formats.messages import read_message, read_messages
+from toolbudget.formats.messages import History, read_message, read_messages
 from toolbudget.formats.providers import FORMATS
 
 
@@ -72,17 +72,38 @@ def test_a_long_rule_in_a_paste_does_not_stall_the_search_for_names(run):
     assert catalog.named_in(run * 200_000 + " now the search tool, please") == [list(catalog.tools)]
 
 
-@pytest.mark.parametrize("messages", ["refund it", {"messages": []}, [{"type": "human", "content": "refund it"}]])
-def test_what_is_no_list_of_messages_is_refused_rather_than_misread(messages):
+@pytest.mark.parametrize("read", [read_messages, History])
+@pytest.mark.parametrize(
+    "messages", ["refund it", {"messages": []}, [{"type": "human", "content": "refund it"}], [7, *["Hi"] * 100]]
+)
+def test_what_is_no_list_of_messages_is_refused_rather_than_misread(read, messages):
     with pytest.raises(InputError, match=r"^messages"):
-        read_messages(messages)
+        read(messages)
 
 
 @pytest.mark.parametrize("role", ["user", "assistant", "system", "developer", "tool"])
 @pytest.mark.parametrize("content", ["Hi", "", None, [{"type": "text", "text": "Hi"}]])
 def test_plain_text_reads_the_same_by_the_short_way(role, content):
     message = {"role": role, "content": content}
-    assert read_messages([message]) == [read_message(message)]
+    assert read_message(message) == read_message(message | {"annotations": []})
+
+
+def test_a_history_reads_only_the_messages_that_are_looked_at():
+    dumped = []
+
+    class Reply:
+        role = "assistant"
+
+        def model_dump(self, **_):
+            dumped.append(self)
+            return {"role": "assistant", "tool_calls": [{"function": {"name": "search"}}]}
+
+    messages = [one for at in range(50) for one in ({"role": "user", "content": f"turn {at}"}, Reply(), "Thanks")]
+    history = History(messages)
+    assert (history.pop().text, history[-2].text, history.has_calls, len(dumped)) == ("Thanks", "turn 49", True, 1)
+    assert history[-4:] == read_messages(messages[-5:-1])
+    assert list(history) == read_messages(messages[:-1])
+    assert not History(messages[::3]).has_calls
 
 
 def test_malformed_dependencies_do_not_stop_a_renaming():

@@ -19,6 +19,7 @@ from toolbudget.cli.common import (
 )
 from toolbudget.errors import InputError
 from toolbudget.formats.providers import FORMATS, get_format
+from toolbudget.formats.request import turns_in
 from toolbudget.router import Router
 from toolbudget.selection.result import Selection
 from toolbudget.sources.document import read_document
@@ -76,10 +77,8 @@ def command(
 
 def _read_history(path: str) -> list[Any]:
     values = read_document(path).values
-    match values:
-        case [list(turns)] | [{"messages": list(turns)}] | [{"contents": list(turns)}] | [{"input": list(turns)}]:
-            return turns
-    return values
+    turns = turns_in(values[0]) if len(values) == 1 else None
+    return values if turns is None else turns
 
 
 def _report(picked: Selection, format: str) -> str:

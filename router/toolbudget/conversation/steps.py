@@ -97,7 +97,7 @@ def text_tokens(content: Any) -> int:
 
 
 def _read(raw: Any, at: int) -> Message:
-    message = read_message(raw, f"messages[{at}]")
+    message = read_message(raw, at)
     is_answer = isinstance(raw, dict) and str(raw.get("type")).endswith(("_output", "_response"))
     return Message("tool", message.parts) if is_answer else message
 

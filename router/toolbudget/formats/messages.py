@@ -1,7 +1,7 @@
 """Read a conversation, and a `tool_choice`, in any provider's shape."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, overload
 
 from toolbudget.errors import InputError
 from toolbudget.formats.base import Part
@@ -19,7 +19,7 @@ class Message(NamedTuple):
 
     @property
     def text(self) -> str:
-        return "\n".join(part.text for part in self.parts if part.kind == "text")
+        return "\n".join([part.text for part in self.parts if part.kind == "text"])
 
     @property
     def calls(self) -> list[str]:
@@ -31,51 +31,97 @@ class Message(NamedTuple):
         return self.role == "user" and any(part.kind != "result" for part in self.parts)
 
 
+class History(Sequence[Message]):
+    """Messages that are read only when they are looked at, since routing needs just the end of a conversation."""
+
+    def __init__(self, messages: Iterable[object]) -> None:
+        self._given = _listed(messages)
+        self._read: list[Message | None] = [None] * len(self._given)
+        for at, message in enumerate(self._given):
+            if not ("role" in message if type(message) is dict else hasattr(message, "role")):
+                _check(plain(message), at)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    @overload
+    def __getitem__(self, at: int) -> Message: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Message]: ...
+    def __getitem__(self, at: int | slice) -> Message | list[Message]:
+        if isinstance(at, slice):
+            return [self[one] for one in range(len(self))[at]]
+        if (message := self._read[at]) is None:
+            message = self._read[at] = read_message(self._given[at], at % len(self))
+        return message
+
+    def pop(self, at: int = -1) -> Message:
+        message = self[at]
+        del self._given[at], self._read[at]
+        return message
+
+    @property
+    def has_calls(self) -> bool:
+        return any(not _is_plain_text(self._given[at]) and self[at].calls for at in reversed(range(len(self))))
+
+
 def plain(value: Any) -> Any:
     """An SDK's pydantic object as a dict; anything else as it is."""
-    return (
-        value.model_dump(exclude_none=True) if hasattr(value, "model_dump") and not isinstance(value, type) else value
-    )
-
-
-def read_message(message: object, where: str = "message") -> Message:
-    message = plain(message)
-    if isinstance(message, str):
-        return Message("user", (Part("text", message),))
-    if not isinstance(message, dict) or not message.keys() & {"role", "type", "parts"}:
-        raise InputError(f"{where}: expected an object with a role, found {message!r:.60}")
-    if "role" not in message and message.get("type") in ("human", "ai"):
-        raise InputError(f"{where}: this is a LangChain message; pass it through convert_to_openai_messages")
-    role = str(message.get("role") or "user")
-    if role in ("tool", "function") and "parts" not in message:
-        return Message("tool", (_read_part(message),))
-    if not message.keys() & {"role", "parts"}:  # a Responses item
-        part = _read_part(message)
-        return Message("tool" if part.kind == "result" else "assistant", (part,))
-    legacy_call = message.get("function_call") and {"function": message["function_call"]}
-    blocks = (message.get("content"), message.get("parts"), message.get("tool_calls"), legacy_call)
-    parts = [part for content in blocks if content for part in read_parts(content)]
-    return Message(_ROLES.get(role, role), tuple(parts))
+    if type(value) is dict or not hasattr(value, "model_dump") or isinstance(value, type):
+        return value
+    return value.model_dump(exclude_none=True)
 
 
 def read_messages(messages: Iterable[object]) -> list[Message]:
+    return [read_message(message, at) for at, message in enumerate(_listed(messages))]
+
+
+def read_message(message: Any, at: int = 0) -> Message:
+    """`at` is its place in the conversation, for an error to name."""
+    if _is_plain_text(message):
+        return Message(message["role"], (Part("text", message["content"]),))
+    _check(message := plain(message), at)
+    if isinstance(message, str):
+        return Message("user", (Part("text", message),))
+    if "role" not in message and "parts" not in message:  # a Responses item
+        part = _read_part(message)
+        return Message("tool" if part.kind == "result" else "assistant", (part,))
+    role = str(message.get("role") or "user")
+    if role in ("tool", "function") and "parts" not in message:
+        return Message("tool", (_read_part(message),))
+    legacy_call = message.get("function_call") and {"function": message["function_call"]}
+    parts: list[Part] = []
+    for content in (message.get("content"), message.get("parts"), message.get("tool_calls"), legacy_call):
+        if content:
+            parts += read_parts(content)
+    return Message(_ROLES.get(role, role), tuple(parts))
+
+
+def _listed(messages: Iterable[object]) -> list[object]:
     if isinstance(messages, str | bytes | dict):
         raise InputError(f"messages: expected a list of messages, found {type(messages).__name__} {messages!r:.40}")
-    return [_read_plain_text(one) or read_message(one, f"messages[{at}]") for at, one in enumerate(messages)]
+    return list(messages)
 
 
-def _read_plain_text(message: object) -> Message | None:
-    """Most of a long history is a role and some text, and all of it is read on every turn."""
-    if type(message) is dict and len(message) == 2:
-        role, text = message.get("role"), message.get("content")
-        if type(text) is str and text and role in ("user", "assistant", "system"):
-            return Message(role, (Part("text", text),))
-    return None
+def _check(message: object, at: int) -> None:
+    if isinstance(message, dict) and ("role" in message or "type" in message or "parts" in message):
+        if "role" not in message and message.get("type") in ("human", "ai"):
+            raise InputError(f"messages[{at}]: this is a LangChain message; pass it through convert_to_openai_messages")
+    elif not isinstance(message, str):
+        raise InputError(f"messages[{at}]: expected an object with a role, found {message!r:.60}")
+
+
+def _is_plain_text(message: object) -> bool:
+    """Most of a long history is a role and some text."""
+    if type(message) is not dict or len(message) != 2:
+        return False
+    text = message.get("content")
+    return type(text) is str and text != "" and message.get("role") in ("user", "assistant", "system")
 
 
 def read_parts(content: object) -> list[Part]:
     """The blocks of a message's content, of a system prompt or of a tool result."""
-    blocks = content if isinstance(content, list | tuple) else [content]
+    blocks = content if isinstance(content, (list, tuple)) else [content]
     return [_read_part(plain(block)) for block in blocks if block]
 
 

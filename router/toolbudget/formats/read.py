@@ -41,7 +41,7 @@ def read_tools(value: Any, origin: Origin | None = None, server: str | None = No
             yield from read_tools(item, origin.child(at), server)
     elif not isinstance(value, dict):
         raise LoadError(f"{origin}: expected a tool or a list of tools, found {_kind(value)}")
-    elif key := next((key for key in _CONTAINERS if _holds_tools(value, key)), None):
+    elif key := _container_in(value):
         yield from read_tools(value[key], origin.child(key), server)
     elif shape := format_of(value, origin):
         yield _read_entry(value, shape, origin, server)
@@ -58,14 +58,15 @@ def read_tools(value: Any, origin: Origin | None = None, server: str | None = No
         raise LoadError(f"{origin}: expected a tool with a name, or an object with tools; found keys {list(value)[:8]}")
 
 
-def _holds_tools(value: Json, key: str) -> bool:
-    is_tool = any(schema_key in value for schema_key in ("inputSchema", "input_schema", "parameters"))
-    return key in value and not is_tool and value.get("type") != "mcp"
+def _container_in(value: Json) -> str | None:
+    if "inputSchema" in value or "input_schema" in value or "parameters" in value or value.get("type") == "mcp":
+        return None
+    return next((key for key in _CONTAINERS if key in value), None)
 
 
 def format_of(entry: Json, origin: Origin | None = None) -> Format | None:
     """The shape of one entry of a tool list, or None if it is no function tool."""
-    if origin and set(origin.pointer[-2:-1]) & set(gemini.DECLARATION_KEYS):
+    if origin and len(origin.pointer) > 1 and origin.pointer[-2] in gemini.DECLARATION_KEYS:
         return gemini.GENERATE_CONTENT
     return next((shape for shape in FORMATS.values() if shape.matches(entry)), None)
 
@@ -117,7 +118,7 @@ def _read_entry(entry: Json, shape: Format, origin: Origin, server: str | None) 
     own = {key: extras.pop(key, None) or definition.pop(key, None) for key in _OWN_KEYS}
     expect("the server", own["server"], isinstance(own["server"], str), "text")
     for key in ("tags", "examples"):
-        is_texts = isinstance(own[key], list | tuple) and all(isinstance(item, str) for item in own[key])
+        is_texts = isinstance(own[key], (list, tuple)) and all(isinstance(item, str) for item in own[key])
         expect(f"the {key}", own[key], is_texts, "a list of strings")
     if shape.wrapper and not definition:
         del extras[shape.wrapper]

@@ -223,6 +223,13 @@ def read_request(body: object, format: str | None = None) -> Request:
     return Request(body, FORMATS[format or _detect(body)])
 
 
+def turns_in(value: Any) -> list[Any] | None:
+    """The messages of a saved request in any provider's shape, or of a bare list of them."""
+    if isinstance(value, dict):
+        value = next((value[key] for layout in LAYOUTS.values() for key in layout.messages if key in value), None)
+    return value if isinstance(value, list) else None
+
+
 def _detect(body: Json) -> str:
     if "contents" in body:
         return "gemini"

@@ -8,6 +8,7 @@ from typing import Any
 
 from toolbudget.errors import LoadError
 from toolbudget.formats.messages import read_messages
+from toolbudget.formats.request import turns_in
 from toolbudget.sources.document import read_document
 from toolbudget.tool import Json, Origin
 
@@ -66,10 +67,7 @@ def read_training_rows(source: Iterable[Any] | str | os.PathLike[str]) -> list[L
 
 def _label_conversation(log: Any, where: Origin | str) -> Iterator[Labelled]:
     """A row for each user turn of a logged request or list of messages, labelled with the tools that it led to."""
-    turns = log
-    if isinstance(log, dict):
-        turns = next((log[key] for key in ("messages", "input", "contents") if key in log), None)
-    if not isinstance(turns, list):
+    if (turns := turns_in(log)) is None:
         raise LoadError(f'{where}: expected a row with "query" and "needs", or a conversation with "messages"')
     messages = read_messages(turns)
     starts = [at for at, message in enumerate(messages) if message.is_user_turn]
