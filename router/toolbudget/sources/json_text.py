@@ -72,7 +72,7 @@ class JsonText:
         for depth, step in enumerate(pointer):
             if depth:
                 if found.start not in self._members:
-                    self._members[found.start] = dict(self._scan(found.start))
+                    self._members[found.start] = dict(self.scan(found.start))
                 members = self._members[found.start]
             if step not in members:
                 break
@@ -82,7 +82,7 @@ class JsonText:
     def line(self, pointer: Pointer) -> int:
         return self._line_at(self.span(pointer).key)
 
-    def _scan(self, start: int) -> Iterator[tuple[str | int, Span]]:
+    def scan(self, start: int) -> Iterator[tuple[str | int, Span]]:
         if self.text[start] not in "[{":
             return
         index, at = 0, self._skip(_SPACE, start + 1)
@@ -99,7 +99,7 @@ class JsonText:
         """The decoder's hooks are not told where they are, so descend to the member that they refuse."""
         seen = set()
         try:
-            for key, span in self._scan(start):
+            for key, span in self.scan(start):
                 if key in seen:
                     return span.key, f"the key {key!r} appears twice in one object"
                 seen.add(key)
