@@ -19,26 +19,28 @@ SINGLE_SCHEMAS = frozenset(
 _NESTING = SCHEMA_MAPS | SCHEMA_LISTS | SINGLE_SCHEMAS
 
 
-def children(schema: Json) -> Iterator[tuple[Pointer, Json]]:
-    """The direct subschemas, less `true`, `false` and malformed ones."""
+def children(schema: Json, at: Pointer = ()) -> list[tuple[Pointer, Json]]:
+    """The direct subschemas of the schema that stands `at`, less `true`, `false` and malformed ones."""
+    found: list[tuple[Pointer, Json]] = []
     for keyword, value in schema.items():
-        if isinstance(value, dict):
-            if keyword in SCHEMA_MAPS:
-                yield from (((keyword, name), child) for name, child in value.items() if isinstance(child, dict))
-            elif keyword in SINGLE_SCHEMAS:
-                yield (keyword,), value
-        elif keyword in SCHEMA_LISTS and isinstance(value, list):
-            yield from (((keyword, at), child) for at, child in enumerate(value) if isinstance(child, dict))
+        if keyword not in _NESTING:
+            continue
+        if isinstance(value, dict) and keyword in SINGLE_SCHEMAS:
+            found.append(((*at, keyword), value))
+        elif isinstance(value, dict) and keyword in SCHEMA_MAPS:
+            found += [((*at, keyword, name), child) for name, child in value.items() if isinstance(child, dict)]
+        elif isinstance(value, list) and keyword in SCHEMA_LISTS:
+            found += [((*at, keyword, index), child) for index, child in enumerate(value) if isinstance(child, dict)]
+    return found
 
 
-def walk(schema: Json) -> Iterator[tuple[Pointer, Json]]:
+def walk(schema: Json, at: Pointer = ()) -> Iterator[tuple[Pointer, Json]]:
     """Every subschema, parents first, without following `$ref`. The caller may edit the node it is handed."""
-    pending: list[tuple[Pointer, Json]] = [((), schema)]
+    pending: list[tuple[Pointer, Json]] = [(at, schema)]
     while pending:
-        pointer, node = pending.pop()
-        yield pointer, node
-        if not _NESTING.isdisjoint(node):
-            pending += reversed([(pointer + steps, child) for steps, child in children(node)])
+        yield (found := pending.pop())
+        if not _NESTING.isdisjoint(found[1]):
+            pending += children(found[1], found[0])[::-1]
 
 
 def properties(schema: Json) -> Json:

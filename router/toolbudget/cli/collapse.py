@@ -1,6 +1,5 @@
 """`toolbudget collapse`."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,14 +7,16 @@ from typing import Annotated
 import typer
 
 from toolbudget.atomic import write_atomically
-from toolbudget.cli.common import AsJson, printable
+from toolbudget.cli.common import AsJson, printable, young_garbage_only
 from toolbudget.errors import InputError
 from toolbudget.formats.write import dump_tool
 from toolbudget.lint.collapse import collapse
+from toolbudget.lint.json_out import pretty, pretty_catalog
 from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
 from toolbudget.sources.load import load_tools
 
 
+@young_garbage_only()
 def command(
     paths: Annotated[list[str], typer.Argument(help="Files or folders of tools, or - for stdin.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the merged catalog here.")] = None,
@@ -43,18 +44,18 @@ def command(
         for group in collapsed.map.groups
     ]
     before, after = sum(sizes.values()), sum(sizes.get(tool.id) or tool_tokens(tool) for tool in collapsed.tools)
-    catalog = {"tools": [dump_tool(tool) for tool in collapsed.tools]}
     # The map goes first: a merged catalog is of no use without it.
     if map_path:
         collapsed.map.save(map_path)
     if output:
-        write_atomically(output, f"{json.dumps(catalog, indent=2)}\n".encode())
+        write_atomically(output, f"{pretty_catalog(map(dump_tool, collapsed.tools))}\n".encode())
     if as_json:
         totals = {"tokens_before": before, "tokens_after": after}
-        print(json.dumps({"groups": groups, **totals, **catalog, "map": collapsed.map.to_json()}, indent=2))
+        entries = [dump_tool(tool) for tool in collapsed.tools]
+        print(pretty({"groups": groups, **totals, "tools": entries, "map": collapsed.map.to_json()}))
         return
     if not output:
-        print(json.dumps(catalog, indent=2))
+        print(pretty_catalog(map(dump_tool, collapsed.tools)))
     for group, row in zip(collapsed.map.groups, groups, strict=True):
         members = ", ".join(member.name for member in group.modes.values())
         line = f"{group.tool.id}: {row['tokens_before']:,} -> {row['tokens_after']:,} tokens, for {members}"

@@ -1,6 +1,9 @@
 """Options and output that several commands share."""
 
+import gc
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -24,6 +27,17 @@ LearnedPath = Annotated[str | None, typer.Option("--learned", help="A file that 
 ModelName = Annotated[str | None, typer.Option("--model", "-m", help="The model whose tokens and window count.")]
 Window = Annotated[int | None, typer.Option(min=1, help="The context window, in place of the model's own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def young_garbage_only() -> Iterator[None]:
+    """For a command that keeps its whole catalog to the end: searching that for garbage is a tenth of a run."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0], 2**30)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def show_notices() -> None:

@@ -1,6 +1,5 @@
 """`toolbudget lint`."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from toolbudget.atomic import write_atomically
-from toolbudget.cli.common import ModelName, Window, printable
+from toolbudget.cli.common import ModelName, Window, printable, young_garbage_only
 from toolbudget.errors import InputError
 from toolbudget.formats.providers import FORMATS
 from toolbudget.lint.baseline import Baseline
@@ -27,6 +26,7 @@ from toolbudget.tool import Tool
 _DEFAULT_BASELINE = "toolbudget-baseline.json"
 
 
+@young_garbage_only()
 def command(
     paths: Annotated[list[str] | None, typer.Argument(help="Files or folders of tools, or - for stdin.")] = None,
     format: Annotated[str, typer.Option(help=f"One of {', '.join(REPORTERS)}.")] = "text",
@@ -66,7 +66,6 @@ def command(
     settings = replace(settings, **{key: value for key, value in flags.items() if value is not None})
     if not (settings.paths or connect or imports):
         raise InputError("nothing to lint: name a file or folder, or set paths in toolbudget.toml")
-    gc.set_threshold(100_000)  # a run keeps most of what it makes, so collecting often is a tenth of its time
     documents = list(_documents(settings))
     tools = [tool for one in (_fixed(documents) if fix else documents) for tool in document_tools(one, server)]
     tools += _from_code(connect or [], imports or [], server)

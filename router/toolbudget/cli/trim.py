@@ -1,6 +1,5 @@
 """`toolbudget trim`."""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -8,20 +7,22 @@ from typing import Annotated
 
 import typer
 
-from toolbudget.cli.common import printable
+from toolbudget.cli.common import printable, young_garbage_only
 from toolbudget.errors import InputError
 from toolbudget.formats.providers import FORMATS
 from toolbudget.formats.write import dump_tool
+from toolbudget.lint.json_out import pretty, pretty_catalog
 from toolbudget.lint.rule import plural
 from toolbudget.lint.trim import LEVELS
-from toolbudget.lint.trim.catalog import can_write, report_changes, trim_document, write_back
+from toolbudget.lint.trim.catalog import can_write, report_changes, trim_document, trim_tools, write_back
 from toolbudget.sources.document import read_document
-from toolbudget.sources.load import find_files
+from toolbudget.sources.load import document_tools, find_files
 from toolbudget.tool import Json
 
 _PROSE = ("sentence", "example", "heading", "repeats-name", "repeats-text")
 
 
+@young_garbage_only()
 def command(
     paths: Annotated[list[str], typer.Argument(help="Files or folders of tools, or - for stdin.")],
     level: Annotated[str, typer.Option(help=f"One of {', '.join(LEVELS)}.")] = "concise",
@@ -35,18 +36,20 @@ def command(
     for document in documents:
         if write and not can_write(document):
             raise InputError(f"{document.name}: --write cannot edit standard input or OpenAPI; redirect the output")
-    trims = [trim_document(document, level, target) for document in documents]
-    changes = [change for trimmed in trims for change in trimmed.changes]
-    if write:
+    if write or len(documents) == 1:
+        trims = [trim_document(document, level, target) for document in documents]
+        changes = [change for trimmed in trims for change in trimmed.changes]
         for document, trimmed in zip(documents, trims, strict=True):
-            write_back(document, trimmed.text)
-    elif len(trims) == 1:
-        sys.stdout.buffer.write(trims[0].text.encode())  # as it is, whatever the terminal's encoding and line ends
-        sys.stdout.flush()
+            if write:
+                write_back(document, trimmed.text)
+            else:
+                sys.stdout.buffer.write(trimmed.text.encode())  # as it is, whatever the terminal's encoding
+                sys.stdout.flush()
     else:
-        print(json.dumps({"tools": [dump_tool(change.after) for change in changes]}, indent=2))
+        trims, changes = [], [one for file in documents for one in trim_tools(document_tools(file), level, target)]
+        print(pretty_catalog(dump_tool(change.after) for change in changes))
     report = report_changes(changes, level, target, model) | {"held_back": sum(trimmed.held_back for trimmed in trims)}
-    print(json.dumps(report, indent=2) if json_report else "\n".join(map(printable, _lines(report))), file=sys.stderr)
+    print(pretty(report) if json_report else "\n".join(map(printable, _lines(report))), file=sys.stderr)
 
 
 def _lines(report: Json) -> Iterator[str]:

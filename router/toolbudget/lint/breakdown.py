@@ -38,21 +38,20 @@ def break_down(catalog: Catalog) -> Breakdown:
 
 
 def _row(entry: Entry) -> Row:
-    if entry.model:
+    if entry.settings.model:
         return _billed_row(entry)
     own, *inner = (text for _, text in entry.descriptions)
-    enums = [node["enum"] for _, node in entry.nodes if "enum" in node]
-    fields = [json_tokens(part) if part else 0 for part in (own, inner, enums)]
-    return Row(entry.tool.id, 1, entry.tokens, *fields, structure=entry.tokens - sum(fields))  # type: ignore[misc]
+    description, text, enums = (json_tokens(part) if part else 0 for part in (own, inner, entry.enums))
+    return Row(entry.tool.id, 1, entry.tokens, description, text, enums, entry.tokens - description - text - enums)
 
 
 def _billed_row(entry: Entry) -> Row:
     """A model bills only some of the JSON, so a field costs what taking it out saves."""
     tool = replace(entry.tool, description="", schema=copy_json(entry.tool.schema))
-    sizes = [entry.tokens, tool_tokens(tool, entry.model)]
+    sizes = [entry.tokens, tool_tokens(tool, entry.settings.model)]
     for keyword in ("description", "enum"):
         removed = [node.pop(keyword) for _, node in walk(tool.schema) if keyword in node]
-        sizes.append(tool_tokens(tool, entry.model) if removed else sizes[-1])
+        sizes.append(tool_tokens(tool, entry.settings.model) if removed else sizes[-1])
     whole, no_description, no_text, structure = accumulate(sizes, min)
     return Row(tool.id, 1, whole, whole - no_description, no_description - no_text, no_text - structure, structure)
 

@@ -1,7 +1,7 @@
 """What a rule is, what it is given and what it finds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -31,16 +31,16 @@ class Entry:
     """A tool, with what several rules need to know of it worked out once."""
 
     tool: Tool
-    model: str | None = None
+    settings: Settings
 
     @cached_property
     def tokens(self) -> int:
-        return tool_tokens(self.tool, self.model)
+        return tool_tokens(self.tool, self.settings.model)
 
     @cached_property
     def nodes(self) -> list[tuple[Pointer, Json]]:
         """Every subschema, by its pointer in the tool."""
-        nodes = [((*SCHEMA, *pointer), node) for pointer, node in walk(self.tool.schema)]
+        nodes = list(walk(self.tool.schema, SCHEMA))
         if len(nodes) ** 2 > _MAX_SEARCH and len(nodes) * sum(_needs_search(node) for _, node in nodes) > _MAX_SEARCH:
             raise LimitError(f"{self.tool.id}: too many named references or bare required lists in one schema")
         return nodes
@@ -52,6 +52,10 @@ class Entry:
             (("description",), self.tool.description),
             *(((*at, "description"), text) for at, text in inner if isinstance(text, str)),
         ]
+
+    @cached_property
+    def enums(self) -> list[Any]:
+        return [node["enum"] for _, node in self.nodes if "enum" in node]
 
     @cached_property
     def texts(self) -> list[tuple[Pointer, str]]:
@@ -78,6 +82,12 @@ class Entry:
 
     def removals(self, *kinds: str) -> list[Removal]:
         return [removal for removal in self.concise.removals if removal.kind in kinds]
+
+    def release(self) -> None:
+        """Keep what is asked of the catalog as a whole, and drop the rest, which is several times the tool's size."""
+        _ = self.descriptions, self.enums
+        for name in ("nodes", "texts", "concise"):
+            vars(self).pop(name, None)
 
 
 @dataclass(frozen=True)
@@ -111,24 +121,14 @@ class Catalog:
         return worst_turn(sizes, self.settings.model, self.settings.window)
 
 
-Check = Callable[[Catalog], Iterable[Problem]]
-
-
 @dataclass(frozen=True)
 class Rule:
     id: str
     severity: Severity
     summary: str
     fix: str
-    check: Check
-
-
-def each_tool(check: Callable[[Entry], Iterable[Problem]]) -> Check:
-    def check_all(catalog: Catalog) -> Iterator[Problem]:
-        for entry in catalog.entries:
-            yield from check(entry)
-
-    return check_all
+    each_tool: Callable[[Entry], Iterable[Problem]] = lambda entry: ()
+    whole_catalog: Callable[[Catalog], Iterable[Problem]] = lambda catalog: ()
 
 
 def plural(count: int, noun: str) -> str:

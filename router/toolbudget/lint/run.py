@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from toolbudget.errors import InputError
 from toolbudget.lint.baseline import Baseline, Found
@@ -47,24 +48,27 @@ def _catalog(tools: Iterable[Tool], settings: Settings | None) -> Catalog:
     for rule in (*settings.ignore, *settings.fail_on, *per_tool):
         if rule not in RULES:
             raise InputError(f"unknown rule {rule!r:.60}{suggestion(rule, list(RULES))}")
-    return Catalog([Entry(tool, settings.model) for tool in tools], settings)
+    return Catalog([Entry(tool, settings) for tool in tools], settings)
 
 
 def _problems(catalog: Catalog) -> Iterator[Found]:
     settings = catalog.settings
-    errors = set()
-    for rule in RULES.values():
-        for problem in () if rule.id in settings.ignore else rule.check(catalog):
-            is_said = rule.id == "provider-refuses" and (problem.entry, problem.pointer) in errors
-            if not is_said and not settings.ignores(rule.id, problem.entry.tool):
-                yield (
-                    rule.id,
-                    replace(
-                        problem, severity="error" if rule.id in settings.fail_on else problem.severity or rule.severity
-                    ),
-                )
-                if rule.id == "invalid-schema":  # every provider refuses that, which need not be said again
-                    errors |= {(problem.entry, problem.pointer), (problem.entry, (*problem.pointer, "type"))}
+    rules = [rule for rule in RULES.values() if rule.id not in settings.ignore]
+    of_tools: dict[str, list[Problem]] = {rule.id: [] for rule in rules}
+    for entry in catalog.entries:
+        for rule in rules:
+            of_tools[rule.id] += rule.each_tool(entry)
+        entry.release()
+    invalid = set()  # every provider refuses these, which need not be said again
+    for rule in rules:
+        for problem in chain(of_tools.pop(rule.id), rule.whole_catalog(catalog)):
+            is_said = rule.id == "provider-refuses" and (problem.entry, problem.pointer) in invalid
+            if is_said or settings.ignores(rule.id, problem.entry.tool):
+                continue
+            severity = "error" if rule.id in settings.fail_on else problem.severity or rule.severity
+            yield rule.id, replace(problem, severity=severity)
+            if rule.id == "invalid-schema":
+                invalid |= {(problem.entry, problem.pointer), (problem.entry, (*problem.pointer, "type"))}
 
 
 def _grouped(found: list[Found]) -> Iterator[Finding]:

@@ -1,18 +1,13 @@
 """The size of a tool: as a named model bills it, or else whichever provider it goes to."""
 
-import json
 from typing import Any
 
+from toolbudget.lint.json_out import compact
 from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.text import count_text
 from toolbudget.tool import Tool
 
 DEFAULT_MAX_TOOL_TOKENS = 1000
-_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
-
-
-def compact(value: Any) -> str:
-    return _COMPACT.encode(value)
 
 
 def json_tokens(value: Any) -> int:

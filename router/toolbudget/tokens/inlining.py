@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from toolbudget.tool import Json
-from toolbudget.walk import DEFINITIONS, children, resolve_ref
+from toolbudget.walk import DEFINITIONS, children, resolve_ref, walk
 
 # References can double a schema at every step, or chain without end. Past these limits they are left as they are.
 _MOST_REPEATED_CHARACTERS = 400_000
@@ -22,7 +22,7 @@ def dumps(value: Any, compact: bool = False) -> str:
 
 def inlined(schema: Json) -> Json:
     """`schema` without its definitions, each standing where it is used. A recursive one is written out once."""
-    if '"$ref"' not in dumps(schema):
+    if not any("$ref" in node for _, node in walk(schema)):
         return {key: value for key, value in schema.items() if key not in DEFINITIONS}
     return _Inliner(schema).expand(schema, (id(schema),), 0)
 

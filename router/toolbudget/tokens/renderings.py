@@ -28,8 +28,9 @@ def _typescript(tool: Tool, *, comment_every_line: bool) -> Tally:
     schema = inlined(tool.schema)
     tally = _whole(typescript(tool, schema, comment_every_line))
     for _, node in walk(schema):
-        tally.things["keyword"] += len(node.keys() & _BOUNDS) + (node.get("format") in _FORMATS)
-        tally.texts += [node["pattern"]] if isinstance(node.get("pattern"), str) else []
+        if "format" in node or not _BOUNDS.isdisjoint(node):
+            tally.things["keyword"] += len(node.keys() & _BOUNDS) + (node.get("format") in _FORMATS)
+            tally.texts += [node["pattern"]] if isinstance(node.get("pattern"), str) else []
     return tally
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from toolbudget.tokens.inlining import dumps
 from toolbudget.tool import Json, Tool
-from toolbudget.walk import properties
+from toolbudget.walk import UNIONS, properties
 
 _TYPES = {"integer": "number", "number": "number", "string": "string", "boolean": "boolean", "null": "null"}
 
@@ -27,7 +27,7 @@ class _Writer:
         return "// " + text.strip().replace("\n", self._line_break) + "\n"
 
     def notes(self, node: Json) -> str:
-        return self.comment(node.get("title")) + self.comment(node.get("description"))
+        return (self.comment(node["title"]) if "title" in node else "") + self.comment(node.get("description"))
 
     def type_of(self, node: Any) -> str:
         if not isinstance(node, dict):
@@ -36,8 +36,12 @@ class _Writer:
             return dumps(node["const"])
         if isinstance(node.get("enum"), list):
             return " | ".join(map(dumps, node["enum"]))
-        kinds = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
-        own = " | ".join(self._one_type(node, kind) for kind in dict.fromkeys(map(str, kinds)))
+        if isinstance(kinds := node.get("type"), list):
+            own = " | ".join(self._one_type(node, kind) for kind in dict.fromkeys(map(str, kinds)))
+        else:
+            own = self._one_type(node, str(kinds))
+        if node.keys().isdisjoint(UNIONS):
+            return own
         parts = [] if own in ("any", "object") else [own]
         for keyword, operator in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
             if isinstance(node.get(keyword), list):

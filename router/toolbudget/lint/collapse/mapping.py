@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from toolbudget.atomic import write_atomically
 from toolbudget.errors import InputError, LoadError, ToolCallError
 from toolbudget.formats.read import read_tools
 from toolbudget.formats.write import dump_tool
+from toolbudget.lint.json_out import pretty
 from toolbudget.lint.versioned import read_versioned
 from toolbudget.tool import Json, Tool
 from toolbudget.walk import properties
@@ -93,14 +94,14 @@ class CollapseMap:
             {
                 "tool": dump_tool(group.tool),
                 "parameter": group.parameter,
-                "modes": {mode: asdict(member) for mode, member in group.modes.items()},
+                "modes": {mode: dict(vars(member)) for mode, member in group.modes.items()},
             }
             for group in self.groups
         ]
         return {"version": MAP_VERSION, "groups": groups}
 
     def save(self, path: str | Path) -> None:
-        write_atomically(Path(path), f"{json.dumps(self.to_json(), indent=2)}\n".encode())
+        write_atomically(Path(path), f"{pretty(self.to_json())}\n".encode())
 
     @classmethod
     def load(cls, path: str | Path) -> "CollapseMap":

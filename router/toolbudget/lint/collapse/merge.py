@@ -8,10 +8,10 @@ from typing import Any
 
 from toolbudget.formats.base import is_strict
 from toolbudget.lint.collapse.effects import find_verb
+from toolbudget.lint.json_out import compact
 from toolbudget.lint.prose.echo import Subject
 from toolbudget.lint.prose.outline import Sentence, outline, rejoin
 from toolbudget.lint.prose.select import with_context
-from toolbudget.lint.size import compact
 from toolbudget.lint.trim.noise import has_named_references, references
 from toolbudget.lint.words import stem
 from toolbudget.tool import Json, Tool

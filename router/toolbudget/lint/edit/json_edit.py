@@ -4,9 +4,8 @@ import json
 import re
 from typing import Any
 
-from toolbudget.lint.size import compact
-from toolbudget.sources.json_text import JsonText
-from toolbudget.tool import Pointer
+from toolbudget.lint.json_out import is_same
+from toolbudget.sources.json_text import JsonText, Span
 
 
 def rewrite_json(parsed: JsonText, values: list[Any]) -> str:
@@ -14,7 +13,7 @@ def rewrite_json(parsed: JsonText, values: list[Any]) -> str:
     parts, end = [], 0
     for at, (old, new) in enumerate(zip(parsed.values, values, strict=True)):
         span = parsed.span((at,))
-        parts += [parsed.text[end : span.start], editor.render((at,), old, new)]
+        parts += [parsed.text[end : span.start], editor.render(span, old, new)]
         end = span.end
     return "".join([*parts, parsed.text[end:]])
 
@@ -26,15 +25,15 @@ class _Editor:
         self._indent = indented[1] if (indented := re.search(r"\n([ \t]+)\S", self._text)) else "  "
         self._colon = ": " if '": ' in self._text else ":"
 
-    def render(self, pointer: Pointer, old: Any, new: Any, margin: str = "") -> str:
+    def render(self, span: Span, old: Any, new: Any, margin: str = "") -> str:
         """`margin` is the line break and indentation before the member, if it stands on a line of its own."""
-        _, start, end = self._parsed.span(pointer)
-        if old is new or compact(old) == compact(new):
+        _, start, end = span
+        if is_same(old, new):
             return self._text[start:end]
         if not (isinstance(old, dict | list) and type(old) is type(new) and old and new):
             return self._dump(new, margin)
         was, now = (value if isinstance(value, dict) else dict(enumerate(value)) for value in (old, new))
-        spans = {key: self._parsed.span((*pointer, key)) for key in was}
+        spans = dict(self._parsed.scan(start))
         first, *others = spans.values()
         opening, closing = self._text[start : first.key], self._text[(others or [first])[-1].end : end]
         margin = opening[1:] if "\n" in opening else ""
@@ -48,7 +47,7 @@ class _Editor:
             parts.append(before.get(key, usual))
             if key in was:
                 parts.append(self._text[spans[key].key : spans[key].start])
-                parts.append(self.render((*pointer, key), was[key], value, margin))
+                parts.append(self.render(spans[key], was[key], value, margin))
             else:
                 parts.append(
                     (self._dump(key, "") + self._colon if isinstance(new, dict) else "") + self._dump(value, margin)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from toolbudget.lint.size import compact
+from toolbudget.lint.json_out import compact, is_same
 from toolbudget.sources.document import Document
 from toolbudget.sources.yaml_text import YamlText
 
@@ -53,7 +53,7 @@ class _Editor:
 
     def edits(self, node: Node, old: Any, new: Any) -> Iterator[Edit]:
         """The edits inside a mapping or sequence."""
-        if len(self._wishes[id(node)]) > 1 or id(node) in self._done or compact(old) == compact(new):
+        if len(self._wishes[id(node)]) > 1 or id(node) in self._done or is_same(old, new):
             return
         self._done.add(id(node))
         is_mapping = isinstance(node, MappingNode)
@@ -76,7 +76,7 @@ class _Editor:
     def _change(self, parent: Node, head: Node, value: Node, old: Any, new: Any) -> Iterator[Edit]:
         if type(old) is type(new) and isinstance(old, dict | list) and old:
             yield from self.edits(value, old, new)
-        elif compact(old) == compact(new) or _has_anchor(value) or len(self._wishes[id(value)]) > 1:
+        elif is_same(old, new) or _has_anchor(value) or len(self._wishes[id(value)]) > 1:
             return
         elif isinstance(old, str) and isinstance(new, str) and old:
             yield value.start_mark.index, self._end(head, value), self._string(parent, value, new)

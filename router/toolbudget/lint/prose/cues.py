@@ -118,8 +118,12 @@ def shows_form(sentence: str) -> bool:
 
 @remember_short
 def is_english(description: str) -> bool:
-    words = _TOKEN.findall(description.lower())
-    return sum(map(_ENGLISH.__contains__, words)) > 2 * sum(map(_FOREIGN.__contains__, words))
+    return sum(map(_lean_to_english, description.split())) > 0
+
+
+@remember_short
+def _lean_to_english(text: str) -> int:
+    return sum((word in _ENGLISH) - 2 * (word in _FOREIGN) for word in _TOKEN.findall(text.lower()))
 
 
 @remember_short

@@ -10,18 +10,22 @@ from dataclasses import dataclass, field
 _BULLET = re.compile(r"(?:[-*+•·▪◦‣–—✓✔✗✘✅❌→]\ufe0f?\s+|\d{1,2}[.)](?:\s+|(?=\*\*))|\(\d{1,2}\)\s+)")
 _FIELD = re.compile(r"[\w.\[\]`'\"*$-]{1,60}(?: ?\([^()\n]{0,80}\))?\**:\**\s|:(?:param|returns?|raises?|r?type)\b|@\w")
 _LABEL = re.compile(r"\W{0,4}[A-Z][\w/-]*(?: [\w/-]+){0,2}\**:\**\s")
-_TAG = re.compile(r"</?[A-Za-z_][\w -]*>")
+_MARKED_HEADING = re.compile(r"#{1,6} |</?[A-Za-z_][\w -]*>\Z")
 _CODE_START = re.compile(r"[{\[]\s*(?:$|[\"'{\[])|(?:import|from|const|let|def|curl|\$|>>>) .*[;=(\"']|.*[{\[(]$")
 _UNFINISHED = re.compile(
     r"(?:[,;(/&=+-]|\b(?:a|an|the|and|or|of|to|in|on|for|with|by|as|at|from|is|are|be|if|that|e\.g\.|i\.e\.))$"
 )
-_MARK = re.compile(r"[()\[\]{}`\"“”]|[.!?][\"'”’*)]{0,3}\s+(?=[\"'“`*(\[]{0,3}[A-Z0-9])|[。！？]\s*")
+# A pattern that opens with one class of characters is searched for several times faster than one with branches.
+_MARK = re.compile(
+    r"[()\[\]{}`\"“”.!?。！？]"
+    r"(?:(?<![.!?。！？])|(?<=[.!?])[\"'”’*)]{0,3}\s+(?=[\"'“`*(\[]{0,3}[A-Z0-9])|(?<=[。！？])\s*)"
+)
 _ABBREVIATION = re.compile(
     r"(?:\b(?:e\.?g|i\.?e|ex|etc|vs|cf|approx|incl|excl|max|min|no|mrs?|ms|dr|st|inc|ltd|co|resp|esp|[a-z])|\."
     r"|\s\d\d?)$",
     re.IGNORECASE,
 )
-_BOUNDARY = re.compile(r"\n|[.!?]\S{0,3}\s|[。！？]")
+_BOUNDARY = re.compile(r"[\n.!?。！？](?:(?<![.!?])|\S{0,3}\s)")
 _STOP = re.compile(r"[.!?。！？](?:(?<![.!?])|\S{0,3}\s)")
 _LAID_OUT = re.compile(r"```|~~~|\|\n|(?i:example|e\.g\.|yaml)[^\n]{0,80}:\n")
 _MAX_DEPTH = 20
@@ -147,7 +151,7 @@ def _is_heading(line: str) -> bool:
     if len(line) > 80 or line[-1] in ".,;":
         return False
     is_bold = line.startswith("**") and line.endswith("**") and line.count("**") == 2
-    return is_bold or bool(re.match(r"#{1,6} ", line) or _TAG.fullmatch(line)) or (line.isupper() and len(line) > 4)
+    return is_bold or bool(_MARKED_HEADING.match(line)) or (line.isupper() and len(line) > 4)
 
 
 def _wraps(previous: str, line: str, is_code: bool) -> bool:

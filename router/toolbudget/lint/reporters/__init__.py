@@ -1,8 +1,8 @@
 """A report as text, JSON, SARIF, GitHub annotations or Markdown. Tool text is untrusted in all of them."""
 
-import json
 from collections.abc import Callable
 
+from toolbudget.lint.json_out import pretty
 from toolbudget.lint.report import Report
 from toolbudget.lint.reporters.github import as_annotations
 from toolbudget.lint.reporters.markdown import as_markdown
@@ -13,7 +13,7 @@ __all__ = ["REPORTERS", "as_markdown", "as_sarif_text", "as_text"]
 
 REPORTERS: dict[str, Callable[[Report], str]] = {
     "text": as_text,
-    "json": lambda report: json.dumps(report.to_json(), indent=2),
+    "json": pretty,
     "sarif": as_sarif_text,
     "github": as_annotations,
     "markdown": as_markdown,

@@ -1,9 +1,9 @@
 """SARIF 2.1.0, for code scanning."""
 
-import json
 from pathlib import Path
 from urllib.parse import quote
 
+from toolbudget.lint.json_out import pretty
 from toolbudget.lint.report import Finding, Place, Report
 from toolbudget.lint.reporters.common import describe, repository_path
 from toolbudget.lint.rules import RULES
@@ -31,7 +31,7 @@ def as_sarif_text(report: Report) -> str:
         "version": "2.1.0",
         "runs": [{"tool": {"driver": driver}, "results": [_result(finding) for finding in report.findings]}],
     }
-    return json.dumps(log, indent=2)
+    return pretty(log)
 
 
 def _result(finding: Finding) -> Json:

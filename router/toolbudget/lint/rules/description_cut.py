@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from toolbudget.lint.prose.cues import states_firm_rule
 from toolbudget.lint.prose.outline import outline
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.rule import Entry, Problem, Rule, plural
 from toolbudget.lint.size import json_tokens
 
 _CUT = 2048
@@ -23,5 +23,5 @@ RULE = Rule(
     "warning",
     "A description is so long that a client may cut off its end",
     "Run `toolbudget trim`, and put the rules first.",
-    each_tool(check),
+    each_tool=check,
 )

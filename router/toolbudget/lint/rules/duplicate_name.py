@@ -18,4 +18,6 @@ def check(catalog: Catalog) -> Iterator[Problem]:
         seen.add(key)
 
 
-RULE = Rule("duplicate-name", "error", "Two tools in one list have the same name", "Rename one of them.", check)
+RULE = Rule(
+    "duplicate-name", "error", "Two tools in one list have the same name", "Rename one of them.", whole_catalog=check
+)

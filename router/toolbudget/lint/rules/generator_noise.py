@@ -1,7 +1,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.rule import Entry, Problem, Rule, plural
 
 _KINDS = {
     "title": "removable title",
@@ -23,5 +23,5 @@ RULE = Rule(
     "advice",
     "A schema generator left keywords and white space that say nothing",
     "Run `toolbudget lint --fix`.",
-    each_tool(check),
+    each_tool=check,
 )

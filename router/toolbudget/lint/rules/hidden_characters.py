@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.rule import Entry, Problem, Rule, plural
 
 # Control codes, direction overrides, tag characters and runs of variation selectors can carry or disguise text.
 _SMUGGLING = re.compile(
@@ -17,7 +17,7 @@ _FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")  # such a
 
 def check(entry: Entry) -> Iterator[Problem]:
     for pointer, text in entry.texts:
-        if text.isprintable() and text.isascii():
+        if text.isascii() and text.replace("\n", "").isprintable():
             continue
         smuggled = "".join(_SMUGGLING.findall(_FLAG.sub("", text)))
         if hidden := smuggled or "".join(_INVISIBLE.findall(text)):
@@ -34,5 +34,5 @@ RULE = Rule(
     "error",
     "Text holds characters that a model reads and a reviewer does not see",
     "Delete them. A stray zero-width space is only a warning.",
-    each_tool(check),
+    each_tool=check,
 )

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 from toolbudget.lint.size import json_tokens
 
 _MAX_VALUES = 30
@@ -17,5 +17,5 @@ RULE = Rule(
     "advice",
     "An enum lists more than 30 values",
     "Name the standard that they come from, or offer a tool that lists them, and check the value on the server.",
-    each_tool(check),
+    each_tool=check,
 )

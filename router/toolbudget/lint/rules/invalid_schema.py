@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from toolbudget.lint.places import entry_of, in_entry
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 from toolbudget.lint.trim.removal import SCHEMA
 from toolbudget.tool import Json, Pointer
 from toolbudget.walk import DEFINITIONS, UNIONS, children
@@ -112,5 +112,5 @@ RULE = Rule(
     "error",
     "The parameters are not a valid JSON Schema for an object",
     "Correct the keyword. `toolbudget trim --target PROVIDER` shows the repair that provider output makes.",
-    each_tool(check),
+    each_tool=check,
 )

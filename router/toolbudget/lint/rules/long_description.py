@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.rule import Entry, Problem, Rule, plural
 
 
 def check(entry: Entry) -> Iterator[Problem]:
@@ -15,5 +15,5 @@ RULE = Rule(
     "advice",
     "Text runs past two sentences and an example without stating a rule",
     "Run `toolbudget trim`.",
-    each_tool(check),
+    each_tool=check,
 )

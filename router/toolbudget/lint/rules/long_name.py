@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 
 _LIMIT = 64
 
@@ -17,5 +17,5 @@ RULE = Rule(
     "warning",
     "A name passes 64 characters once a client puts mcp__SERVER__ before it",
     "Shorten the name of the tool or of the server. Give the server's real name with --server.",
-    each_tool(check),
+    each_tool=check,
 )

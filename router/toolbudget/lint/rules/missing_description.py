@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 
 
 def check(entry: Entry) -> Iterator[Problem]:
@@ -13,5 +13,5 @@ RULE = Rule(
     "warning",
     "A tool has no description",
     "Say in one sentence what it does; models and routers choose by that.",
-    each_tool(check),
+    each_tool=check,
 )

@@ -18,5 +18,5 @@ RULE = Rule(
     "warning",
     "Tools of different servers have the same name",
     "Rename one, or send them through toolbudget, which gives each a name of its own.",
-    check,
+    whole_catalog=check,
 )

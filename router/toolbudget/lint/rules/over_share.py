@@ -21,5 +21,5 @@ RULE = Rule(
     "error",
     "The five largest tools together pass the tools' share of the window",
     "Shrink the largest tools. It is only a warning until you name a --model or --window.",
-    check,
+    whole_catalog=check,
 )

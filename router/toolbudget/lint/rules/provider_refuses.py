@@ -85,5 +85,5 @@ RULE = Rule(
     "warning",
     "A provider would refuse the whole request over this tool",
     "Change the schema, or let `toolbudget trim --target PROVIDER` repair it. With --target these are errors.",
-    check,
+    whole_catalog=check,
 )

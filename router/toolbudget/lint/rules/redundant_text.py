@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.rule import Entry, Problem, Rule, plural
 from toolbudget.tokens.text import count_text
 from toolbudget.tool import Json
 
@@ -37,5 +37,5 @@ RULE = Rule(
     "advice",
     "A parameter's text repeats its name or its schema",
     "Run `toolbudget trim` for text that repeats a name; delete restated defaults and bounds yourself.",
-    each_tool(check),
+    each_tool=check,
 )

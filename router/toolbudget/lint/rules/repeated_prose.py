@@ -32,5 +32,5 @@ RULE = Rule(
     "advice",
     "The same sentence stands in several tools",
     "Say it once, in the server's instructions or the system prompt. A trim cannot, since a tool may be sent alone.",
-    check,
+    whole_catalog=check,
 )

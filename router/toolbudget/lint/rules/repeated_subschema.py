@@ -2,7 +2,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 from toolbudget.lint.size import json_tokens
 from toolbudget.lint.trim.noise import name_at
 from toolbudget.tool import Json, Pointer
@@ -32,5 +32,5 @@ RULE = Rule(
     "advice",
     "A tool spells out the same subschema several times",
     "Put it once in the tool's own $defs, unless the provider refuses $ref.",
-    each_tool(check),
+    each_tool=check,
 )

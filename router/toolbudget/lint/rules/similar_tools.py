@@ -36,5 +36,5 @@ RULE = Rule(
     "warning",
     "A router cannot tell two tools of one server apart",
     "Say in each description what sets the tool apart, or keep only one.",
-    check,
+    whole_catalog=check,
 )

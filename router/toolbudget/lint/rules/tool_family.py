@@ -14,4 +14,10 @@ def check(catalog: Catalog) -> Iterator[Problem]:
         yield Problem(members[0], ("name",), message, max(0, saving))
 
 
-RULE = Rule("tool-family", "advice", "Sibling tools could be one tool with a mode", "Run `toolbudget collapse`.", check)
+RULE = Rule(
+    "tool-family",
+    "advice",
+    "Sibling tools could be one tool with a mode",
+    "Run `toolbudget collapse`.",
+    whole_catalog=check,
+)

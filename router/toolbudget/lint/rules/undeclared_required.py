@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from toolbudget.formats.repairs import undeclared_required
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 
 
 def check(entry: Entry) -> Iterator[Problem]:
@@ -15,5 +15,5 @@ RULE = Rule(
     "warning",
     "A required property is never declared, so a model cannot know what to send",
     "Declare the property, or take it out of required.",
-    each_tool(check),
+    each_tool=check,
 )

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool
+from toolbudget.lint.rule import Entry, Problem, Rule
 from toolbudget.walk import resolve_ref
 
 
@@ -28,5 +28,5 @@ RULE = Rule(
     "error",
     "A $ref points at nothing inside the tool",
     "Copy the definition into the tool's own $defs.",
-    each_tool(check),
+    each_tool=check,
 )

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import Entry, Problem, Rule, each_tool, plural
+from toolbudget.lint.rule import Entry, Problem, Rule, plural
 
 
 def check(entry: Entry) -> Iterator[Problem]:
@@ -9,4 +9,4 @@ def check(entry: Entry) -> Iterator[Problem]:
         yield Problem(entry, unused[0].pointer, message, sum(removal.tokens for removal in unused))
 
 
-RULE = Rule("unused-defs", "advice", "Nothing refers to a definition", "Run `toolbudget lint --fix`.", each_tool(check))
+RULE = Rule("unused-defs", "advice", "Nothing refers to a definition", "Run `toolbudget lint --fix`.", each_tool=check)

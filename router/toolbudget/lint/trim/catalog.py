@@ -14,16 +14,16 @@ from toolbudget.formats.names import name_tools
 from toolbudget.formats.providers import get_format
 from toolbudget.formats.write import prepare, write_entry
 from toolbudget.lint.edit import rewrite
-from toolbudget.lint.places import in_entry, show_pointer, value_at
-from toolbudget.lint.size import compact, tool_tokens
+from toolbudget.lint.json_out import is_same, pretty
+from toolbudget.lint.places import in_entry, show_pointer
+from toolbudget.lint.size import tool_tokens
 from toolbudget.lint.trim import trim_with_report
 from toolbudget.lint.trim.removal import SCHEMA, Removal
 from toolbudget.sources.document import Document, parse_document
 from toolbudget.sources.json_text import JsonText
 from toolbudget.sources.load import document_tools
 from toolbudget.sources.openapi import OperationSource, is_openapi
-from toolbudget.tool import Json, Tool
-from toolbudget.walk import copy_json
+from toolbudget.tool import Json, Pointer, Tool
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,10 @@ def _repair_pointer(repair: Repair) -> tuple[str | int, ...]:
     return ("name",) if repair.kind == "tool-name" else (*SCHEMA, *repair.pointer)
 
 
-def trim_in_place(
-    values: Any, tools: Sequence[Tool], level: str, target: str | None = None
-) -> tuple[Any, list[Change]]:
-    """A copy of `values` in which `tools`, which were read from it, are trimmed. OpenAPI becomes an MCP tool list."""
+def trim_tools(tools: Sequence[Tool], level: str, target: str | None = None) -> list[Change]:
     shape = get_format(target) if target else None
     names = name_tools(list({tool.id: tool for tool in tools}.values()), shape.tool_names) if shape else {}
-    is_built = any(tool.origin and isinstance(tool.origin.source, OperationSource) for tool in tools)
-    values, changes = None if is_built else copy_json(values), []
+    changes = []
     for tool in tools:
         trimmed = trim_with_report(tool, level)
         change = Change(tool, trimmed.tool, trimmed.removals)
@@ -90,24 +86,55 @@ def trim_in_place(
             prepared = prepare(trimmed.tool, shape, names[tool.id])
             renamed = [Repair("tool-name", (), f"renamed the tool to {names[tool.id]}")] * (names[tool.id] != tool.name)
             change = replace(change, after=prepared.tool, repairs=(*renamed, *prepared.repairs))
-        if tool.origin and not is_built:
-            _put_back(value_at(values, tool.origin.pointer), change, level)
         changes.append(change)
-    return {"tools": [write_entry(one.after, get_format("mcp")) for one in changes]} if is_built else values, changes
+    return changes
 
 
-def _put_back(entry: Json, change: Change, level: str) -> None:
-    before, after = change.before, change.after
-    definition = value_at(entry, in_entry(entry, before, ("name",))[:-1])
+def trim_in_place(
+    values: Any, tools: Sequence[Tool], level: str, target: str | None = None
+) -> tuple[Any, list[Change]]:
+    """`values` with `tools`, which were read from it, trimmed. OpenAPI becomes an MCP tool list.
+
+    `values` is left as it is, and shares with the result all that did not change.
+    """
+    changes = trim_tools(tools, level, target)
+    if any(tool.origin and isinstance(tool.origin.source, OperationSource) for tool in tools):
+        return {"tools": [write_entry(one.after, get_format("mcp")) for one in changes]}, changes
+    draft = _Draft(values)
+    for change in changes:
+        if change.before.origin:
+            _put_back(draft, change.before.origin.pointer, change, level)
+    return draft.root, changes
+
+
+class _Draft:
+    """A value whose parts are copied only when they are to be edited."""
+
+    def __init__(self, original: Any) -> None:
+        self._original, self.root = original, original.copy()
+
+    def editable(self, pointer: Pointer) -> Any:
+        original, part = self._original, self.root
+        for step in pointer:
+            original = original[step]
+            if part[step] is original:
+                part[step] = original.copy()
+            part = part[step]
+        return part
+
+
+def _put_back(draft: _Draft, at: Pointer, change: Change, level: str) -> None:
+    before, after, entry = change.before, change.after, draft.editable(at)
+    definition = draft.editable((*at, *in_entry(entry, before, ("name",))[:-1]))
     definition["name"] = after.name
     if after.description != before.description:
         definition["description"] = after.description
     for place in (entry, definition) if is_strict(before) and not is_strict(after) else ():
         place |= {"strict": False} if "strict" in place else {}
-    if compact(after.schema) == compact(before.schema):
+    if is_same(after.schema, before.schema):
         return
     *steps, key = in_entry(entry, before, SCHEMA)
-    holder, schema = value_at(entry, tuple(steps)), copy_json(after.schema)
+    holder, schema = draft.editable((*at, *steps)), after.schema
     if before.format == "gemini" and not change.repairs:  # stay in the dialect that the file is written in
         schema = trim_with_report(replace(before, schema=holder[key]), level).tool.schema
     elif before.format == "gemini" and key == "parameters":  # which cannot hold a repaired schema
@@ -120,7 +147,7 @@ def trim_document(document: Document, level: str, target: str | None = None) -> 
     tools = document_tools(document)
     values, changes = trim_in_place(document.values, tools, level, target)
     if not isinstance(values, list):
-        return TrimmedText(f"{json.dumps(values, indent=2)}\n", changes)
+        return TrimmedText(f"{pretty(values)}\n", changes)
     text = rewrite(document, values)
     if isinstance(document.parsed, JsonText):
         return TrimmedText(text, changes)

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from toolbudget.lint.size import compact, json_tokens
+from toolbudget.lint.json_out import compact
+from toolbudget.lint.size import json_tokens
 from toolbudget.lint.words import remember_short
 from toolbudget.tokens.text import count_text
 from toolbudget.tool import Json, Pointer

@@ -1,0 +1,29 @@
+"""Values as JSON text, quickly."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """Whether they would be written alike, which `==` does not tell of key order, or of 1 and true."""
+    return first is second or (first == second and compact(first) == compact(second))
+
+
+def pretty(value: Any) -> str:
+    """`json.dumps(value, indent=2)`, which before Python 3.14 is several times slower. Dataclasses become objects."""
+    import msgspec  # slow to import
+
+    text = json.dumps(value, default=vars)
+    try:
+        return msgspec.json.format(text, indent=2)
+    except msgspec.DecodeError:  # half of a surrogate pair
+        return json.dumps(value, default=vars, indent=2)
+
+
+def pretty_catalog(entries: Iterable[Any]) -> str:
+    """`pretty({"tools": entries})`, holding one entry at a time."""
+    parts = [",\n    " + pretty(entry).replace("\n", "\n    ") for entry in entries]
+    return "".join(['{\n  "tools": [', parts[0][1:], *parts[1:], "\n  ]\n}"]) if parts else pretty({"tools": []})
