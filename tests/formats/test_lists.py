@@ -50,6 +50,14 @@ def test_strict_tools_stay_within_the_limits_of_one_request(format, count, optio
     assert [repair.kind for made in picked.repairs(format).values() for repair in made] == ["strict"] * (count - strict)
 
 
+@pytest.mark.parametrize(("union", "stays_strict"), [("anyOf", True), ("oneOf", False)])
+def test_openai_takes_no_one_of_in_a_strict_tool(union, stays_strict):
+    declared = {"id": {union: [{"type": "string"}, {"type": "integer"}]}}
+    schema = {"type": "object", "properties": declared, "required": ["id"], "additionalProperties": False}
+    picked = pick_all([{"type": "function", "function": {"name": "job", "parameters": schema, "strict": True}}])
+    assert picked.tools("openai")[0]["function"]["strict"] is stays_strict
+
+
 def test_picked_tools_are_not_deferred_and_carry_few_cache_marks():
     picked = pick_all([claude_tool(at, defer_loading=True, cache_control={"type": "ephemeral"}) for at in range(5)])
     extras = [entry.keys() - {"name", "input_schema"} for entry in picked.tools("anthropic")]

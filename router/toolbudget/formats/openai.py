@@ -14,7 +14,7 @@ _REPAIRS = (*repairs.PLAIN_OBJECT, repairs.root_properties, repairs.array_items,
 
 def _strict_faults(schema: Json) -> Iterator[tuple[Pointer, str]]:
     yield from repairs.strict_faults(
-        schema, ("allOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
+        schema, ("allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
     )
     totals = {"properties": 0, "enum": 0}
     for pointer, node in walk(schema):
