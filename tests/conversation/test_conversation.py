@@ -10,6 +10,7 @@ from google.genai import types
 
 from tests.conversation.providers import EXAMPLES, MISLEADING, POST, REFUND, SEARCH, TOOLS, WANTS, Provider, entries
 from toolbudget import Conversation, Filter, Router, count_request
+from toolbudget.conversation.carrying import Carrier
 from toolbudget.conversation.replies import ModelCall
 from toolbudget.errors import InputError, ToolCallError
 from toolbudget.tool import Tool
@@ -73,6 +74,42 @@ def test_any_replica_sends_the_same_body(router, format, model):
     agent.say(REFUND), agent.say(MISLEADING)
     body = agent.body | {"input" if format == "openai-responses" else "messages": agent.history + user(POST)}
     assert Conversation(router).prepare(body).body == agent.conversation.prepare(body).body
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+@pytest.mark.parametrize(("format", "model"), APPENDING + LISTING)
+def test_going_on_from_an_earlier_request_gives_what_starting_again_does(router, format, model, keeps):
+    conversation = Conversation(router, window=24_000)
+    stock, chance = conversation._policy.stock, random.Random(0)
+    agent, key = Agent(conversation, format, model, keeps), "input" if format == "openai-responses" else "messages"
+    for _ in range(8):
+        text = chance.choice([*WANTS, f"Read gauge_{chance.randrange(9)} and gauge_50"])
+        body = agent.body | {key: agent.history + user(text)}
+        resumed = conversation.prepare(body, format=format)
+        assert bool(stock.checkpoints) == bool(agent.history)
+        stock.checkpoints.clear()
+        assert conversation.prepare(body, format=format).plan.carried == resumed.plan.carried
+        agent.say(text)
+
+
+def test_a_long_conversation_takes_only_its_new_steps(router, monkeypatch):
+    conversation, taken, take = Conversation(router), [], Carrier._take
+    history = [one for _ in range(30) for one in (*user(REFUND), {"role": "assistant", "content": "Done."})]
+    conversation.prepare({"model": "gpt-4.1", "messages": history[:-3]})
+    monkeypatch.setattr(Carrier, "_take", lambda self, step: taken.append(take(self, step)))
+    conversation.prepare({"model": "gpt-4.1", "messages": history[:-1]})
+    assert len(taken) == 2
+
+
+def test_conversations_that_differ_only_in_a_result_do_not_share_tools(router):
+    def carried(result):
+        search = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "find_tools"}}]}
+        answer = {"role": "tool", "tool_call_id": "1", "content": f"Now available: {result}"}
+        messages = [*user(REFUND), search, answer, {"role": "assistant", "content": "Found."}, *user("Thanks!")]
+        return set(conversation.prepare({"model": "gpt-4.1", "messages": messages}).plan.carried.wanted)
+
+    conversation = Conversation(router)
+    assert sorted(id[-8:] for id in carried("gauge_11") ^ carried("gauge_12")) == ["gauge_11", "gauge_12"]
 
 
 @pytest.mark.parametrize(("format", "model"), APPENDING + LISTING)

@@ -13,7 +13,7 @@ import httpx2
 import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 
-from tests.conversation.providers import EXAMPLES, MISLEADING, POST, REFUND, WANTS, entries
+from tests.conversation.providers import EXAMPLES, MISLEADING, POST, REFUND, SEARCH, WANTS, entries
 from tests.proxy.apps import ChatApp, MessagesApp
 from toolbudget.budget.log import read_usage
 from toolbudget.proxy.app import Proxy
@@ -69,6 +69,41 @@ def test_what_is_not_routed_goes_byte_for_byte(http, proxy, upstream, raw, mode)
     response = http.post(proxy.url + CHAT, content=raw)
     assert upstream.requests[0][1] == raw.encode()
     assert (response.content, response.headers["x-toolbudget-mode"]) == (b'{ "odd" : 1 }', mode)
+
+
+def test_a_search_beside_a_custom_tools_call_waits_for_the_app(http, proxy, upstream):
+    search = {"id": "a", "type": "function", "function": {"name": "find_tools", "arguments": json.dumps(SEARCH)}}
+    custom = {"id": "b", "type": "custom", "custom": {"name": "patch", "input": "+1"}}
+    message = {"role": "assistant", "content": None, "tool_calls": [search, custom]}
+    upstream.instead = dict.fromkeys(
+        (1, 2), JSONResponse({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
+    )
+    body = chat(MISLEADING)
+    shown = http.post(proxy.url + CHAT, json=body).json()["choices"][0]["message"]
+    assert (shown["tool_calls"], len(upstream.requests)) == ([custom], 1)
+    body["messages"] += shown, {"role": "tool", "tool_call_id": "b", "content": "Patched."}
+    http.post(proxy.url + CHAT, json=body)
+    sent = json.loads(upstream.requests[1][1])["messages"]
+    assert (sent[1], [one["tool_call_id"] for one in sent[2:]]) == (message, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("items", "waits"),
+    [
+        ([{"type": "custom_tool_call", "call_id": "b", "name": "patch", "input": "+1"}], True),
+        ([{"type": "mcp_approval_request", "id": "b", "name": "pay"}], True),
+        ([{"type": "shell_call", "call_id": "b"}], True),
+        ([{"type": "shell_call", "call_id": "b"}, {"type": "shell_call_output", "call_id": "b"}], False),
+        ([{"type": "web_search_call", "id": "b"}], False),
+    ],
+    ids=["custom", "approval", "shell", "hosted-shell", "web"],
+)
+def test_a_search_beside_another_kind_of_call_waits_only_if_the_app_must_answer(http, proxy, upstream, items, waits):
+    search = {"type": "function_call", "call_id": "a", "name": "find_tools", "arguments": json.dumps(SEARCH)}
+    upstream.instead = {1: JSONResponse({"id": "r", "output": [search, *items]}), 2: JSONResponse({"output": []})}
+    body = {"model": "gpt-4.1", "input": MISLEADING, "tools": entries("openai-responses")}
+    assert http.post(f"{proxy.url}/v1/responses", json=body).json()["output"] == items
+    assert len(upstream.requests) == (1 if waits else 2)
 
 
 def test_a_failing_encoder_leaves_the_request_untouched(http, proxy, upstream):

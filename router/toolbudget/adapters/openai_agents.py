@@ -1,7 +1,7 @@
 """Routing for the OpenAI Agents SDK."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from copy import copy
 from dataclasses import replace
 from typing import Any, TypeGuard, Unpack
@@ -11,7 +11,6 @@ from agents.tool_context import ToolContext
 
 from toolbudget.adapters.picker import AdapterOptions, Picker, carried
 from toolbudget.conversation.policy import Plan
-from toolbudget.conversation.steps import read_steps
 from toolbudget.formats.messages import forced_names
 from toolbudget.tool import Tool
 
@@ -77,7 +76,8 @@ class _RoutedModel(Model):
     ) -> ModelResponse:
         plan, tools = await asyncio.to_thread(self._route, input, model_settings, tools, named)
         response = await self._model.get_response(system_instructions, input, model_settings, tools, *rest, **named)
-        _remember(plan, named.get("conversation_id") or response.response_id, input, response.output)
+        if plan and (id := named.get("conversation_id") or response.response_id):
+            plan.remember(id, response.output)
         return response
 
     async def stream_response(
@@ -87,8 +87,8 @@ class _RoutedModel(Model):
         events = self._model.stream_response(system_instructions, input, model_settings, tools, *rest, **named)
         try:
             async for event in events:
-                if event.type == "response.completed":
-                    _remember(plan, named.get("conversation_id") or event.response.id, input, event.response.output)
+                if plan and event.type == "response.completed":
+                    plan.remember(named.get("conversation_id") or event.response.id, event.response.output)
                 yield event
         finally:
             if close := getattr(events, "aclose", None):
@@ -109,17 +109,6 @@ class _RoutedModel(Model):
         plan = search.picker.plan(definitions, _items(input), self._name, forced, start)
         others = [tool for tool in tools if tool is not finder and not _is_routed(tool)]
         return plan, [*others, *carried(plan, own, lambda planned: replace(finder, description=planned.description))]
-
-
-def _remember(plan: Plan | None, id: str | None, input: Any, output: Sequence[Any]) -> None:
-    """Where OpenAI stores the conversation, the next request shows only what is new."""
-    if plan and id:
-        stock = plan.stock
-        reply = read_steps([*_items(input), *output], stock.finder.name)[-1]
-        kept = plan.carried.continued(reply.tokens)
-        kept.note_calls(stock.ids_of(reply.called))
-        with stock.lock:
-            stock.stored[id] = kept
 
 
 def _items(input: Any) -> list[Any]:

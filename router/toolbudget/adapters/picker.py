@@ -7,7 +7,6 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from toolbudget.conversation.carrying import Carried, Frame
 from toolbudget.conversation.policy import Plan
-from toolbudget.conversation.steps import read_steps
 from toolbudget.conversation.stock import OwnStock
 from toolbudget.conversation.terms import terms_for
 from toolbudget.ranking.encoders import Encoder
@@ -78,7 +77,7 @@ class Picker:
         settings = self.settings
         if not settings.model and isinstance(model, str) and model:
             settings = settings.updated({"model": model})
-        return Plan(stock, terms_for(settings), frame, read_steps(messages, stock.finder.name))
+        return Plan(stock, terms_for(settings), frame, messages)
 
     def _read(self, tools: tuple[Tool, ...]) -> OwnStock:
         return OwnStock([(tool, {}) for tool in tools], (), self.settings, **self._router)

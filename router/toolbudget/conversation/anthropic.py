@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from toolbudget.conversation.policy import Plan
-from toolbudget.conversation.steps import Step, references_in
+from toolbudget.conversation.steps import references_in
 from toolbudget.conversation.stock import Stock
 from toolbudget.tool import Json
 
@@ -43,23 +43,26 @@ def is_ours(message: Any) -> bool:
 def is_outdated(messages: Sequence[Any], stock: Stock, declared: Collection[str]) -> bool:
     """Whether the registry has changed under what these messages load."""
     for message in messages:
-        for names in map(references_in, _result_contents(message)):
+        for names in _references(message):
             ids = stock.ids_of(names)
             if any(name not in declared and not stock.id_of(name) for name in names):
                 return True
-            if names and is_ours(message) and not _call_id(message).endswith(_fingerprint(stock, ids)):
+            if is_ours(message) and not _call_id(message).endswith(_fingerprint(stock, ids)):
                 return True
     return False
 
 
-def write_messages(plan: Plan, messages: Sequence[Any], steps: Sequence[Step], declared: Collection[str]) -> list[Any]:
+def write_messages(plan: Plan, messages: Sequence[Any], declared: Collection[str]) -> list[Any]:
     """Add a search and its result after each step that was picked for, and unload what is no longer carried."""
     stock, ahead = plan.stock, defaultdict(list)
     for id, at in plan.carried.appended.items():
         ahead[at].append(id)
+    messages = [_unloaded(plan, one, at, declared) if _references(one) else one for at, one in enumerate(messages)]
+    if not ahead:
+        return messages
     written: list[Any] = []
-    for step in steps:
-        written += (_unloaded(plan, messages[at], at, declared) for at in range(step.start, step.end))
+    for step in plan.steps:
+        written += messages[step.start : step.end]
         if ids := ahead.get(step.end):
             call_id = f"{_AHEAD}{step.digest.hex()[:12]}{_fingerprint(stock, ids)}"
             query = " ".join(step.query[:100].split()[:_QUERY_WORDS]) or stock.name(ids[0], _FORMAT)
@@ -70,9 +73,6 @@ def write_messages(plan: Plan, messages: Sequence[Any], steps: Sequence[Step], d
 
 
 def _unloaded(plan: Plan, message: Any, at: int, declared: Collection[str]) -> Any:
-    if not any(map(references_in, _result_contents(message))):
-        return message
-
     def is_live(block: Json) -> bool:
         name = str(block.get("tool_name"))
         return block.get("type") != "tool_reference" or name in declared or plan.still_adds(name, at)
@@ -89,19 +89,29 @@ def _unloaded(plan: Plan, message: Any, at: int, declared: Collection[str]) -> A
 
 def _fingerprint(stock: Stock, ids: Sequence[str]) -> str:
     """Of the definitions that thinking after these tools is bound to."""
-    bound = [stock.finder.description, *(stock.entry(id, _FORMAT) for id in (*stock.pinned, *ids))]
-    return stock.once(("fingerprint", *ids), lambda: hashlib.sha256(json.dumps(bound).encode()).hexdigest()[:8])
+
+    def work_out() -> str:
+        bound = [stock.finder.description, *(stock.entry(id, _FORMAT) for id in (*stock.pinned, *ids))]
+        return hashlib.sha256(json.dumps(bound).encode()).hexdigest()[:8]
+
+    return stock.once(("fingerprint", *ids), work_out)
 
 
-def _blocks(message: Any) -> list[Json]:
-    content = message.get("content") if isinstance(message, dict) else None
-    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
-
-
-def _result_contents(message: Any) -> list[Any]:
-    return [block.get("content") for block in _blocks(message) if block.get("type") == "tool_result"]
+def _references(message: Any) -> list[list[str]]:
+    """The tools that each result in a message loads."""
+    blocks = message.get("content") if isinstance(message, dict) else None
+    if not isinstance(blocks, list) or message.get("role") == "assistant":
+        return []
+    return [
+        names
+        for block in blocks
+        if isinstance(block, dict) and block.get("type") == "tool_result"
+        if (names := references_in(block.get("content")))
+    ]
 
 
 def _call_id(message: Any) -> str:
-    blocks = _blocks(message)
-    return str(blocks[0].get("id") or blocks[0].get("tool_use_id")) if len(blocks) == 1 else ""
+    match message.get("content") if isinstance(message, dict) else None:
+        case [dict(block)]:
+            return str(block.get("id") or block.get("tool_use_id"))
+    return ""

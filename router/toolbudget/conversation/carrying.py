@@ -1,6 +1,6 @@
-"""Which tools a conversation carries. It is worked out again from the messages, a step at a time, on every request."""
+"""Which tools a conversation carries. It follows from the messages alone, a step at a time."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
@@ -42,9 +42,12 @@ class Carried:
         self.called.update(ids)
         self.wanted |= dict.fromkeys(ids, self.turn)
 
+    def copy(self) -> "Carried":
+        return Carried(**{name: copy(value) for name, value in vars(self).items()})
+
     def continued(self, tokens: int) -> "Carried":
         """The start of a request that refers to this one by id."""
-        kept = Carried(**{name: copy(value) for name, value in vars(self).items()})
+        kept = self.copy()
         kept.appended, kept.evicted, kept.stored = dict.fromkeys(self.appended), {}, self.stored + tokens
         return kept
 
@@ -78,21 +81,24 @@ class Carrier:
         self._usual = self._total / max(1, len(stock.ids))
         self._may_evict = not terms.binds_thinking and not (start and terms.appends_found)
 
-    def follow(self, steps: Sequence[Step]) -> Carried:
-        carried, kept = self.carried, self._frame.kept
+    def follow(self, read_steps: Callable[[], Sequence[Step]]) -> Carried:
+        """The messages are not read at all where every tool is sent from the start."""
         if self.terms.binds_thinking and not self._frame.format:
-            carried.whole = True  # a framework sends the thinking back as it is, so the list may never change
-        elif not carried.turn and not kept:
-            carried.whole = self._whole_pays(Size())
-        for step in steps:
-            if carried.whole:
-                break
-            self._size = Size(self._size.system, carried.stored + step.tokens)
-            before = dict(carried.listed)
-            self._take(step, is_settled=self.terms.appends_ahead and step.end <= kept)
-            if carried.whole or carried.listed != before:
-                carried.changed_at = step.end
-        return carried
+            self.carried.whole = True  # a framework sends the thinking back as it is, so the list may never change
+        elif not self.carried.turn and not self._frame.kept:
+            self.carried.whole = self._whole_pays(Size())
+        if self.carried.whole:
+            return self.carried
+        steps = read_steps()
+        # The last step may yet grow. What came of those before it spares the next request from taking them again.
+        keys = [] if self._frame.start else self._keys(steps[:-1])
+        taken = self._resume(keys)
+        self._take_all(steps[taken:-1])
+        if taken < len(keys):
+            with self.stock.lock:
+                self.stock.checkpoints[keys[-1]] = self.carried.copy()
+        self._take_all(steps[-1:])
+        return self.carried
 
     def tokens(self, ids: Iterable[str] | None = None) -> int:
         """Of all that the model sees, or would see with these of our tools."""
@@ -110,8 +116,41 @@ class Carrier:
             chosen += [id] * self.terms.fits(self.tokens({*needed, *chosen, id}))
         return chosen
 
-    def _take(self, step: Step, is_settled: bool) -> None:
-        carried, terms, stock = self.carried, self.terms, self.stock
+    def _keys(self, steps: Sequence[Step]) -> list[tuple[bytes, int]]:
+        """For each step, all that decides what is carried after it."""
+        frame, keys = self._frame, []
+        trace = hash((self.terms, frame.format, self._max_listed, frame.other_tokens, frame.system))
+        for step in steps:
+            tools = tuple(step.called), tuple(step.found), tuple(step.loaded)
+            trace = hash((trace, tools, step.end, step.tokens, step.is_open, self._is_settled(step)))
+            keys.append((step.digest, trace))
+        return keys
+
+    def _resume(self, keys: Sequence[tuple[bytes, int]]) -> int:
+        """Go on from the latest step that an earlier request took, and say how many that covers."""
+        with self.stock.lock:
+            for at in reversed(range(len(keys))):
+                if (known := self.stock.checkpoints.get(keys[at])) is not None:
+                    self.carried = known.copy()
+                    return at + 1
+        return 0
+
+    def _is_settled(self, step: Step) -> bool:
+        return self.terms.appends_ahead and step.end <= self._frame.kept
+
+    def _take_all(self, steps: Sequence[Step]) -> None:
+        carried = self.carried
+        for step in steps:
+            if carried.whole:
+                break
+            self._size = Size(self._size.system, carried.stored + step.tokens)
+            before = dict(carried.listed)
+            self._take(step)
+            if carried.whole or carried.listed != before:
+                carried.changed_at = step.end
+
+    def _take(self, step: Step) -> None:
+        carried, terms, stock, is_settled = self.carried, self.terms, self.stock, self._is_settled(step)
         called, found, loaded = map(stock.ids_of, (step.called, step.found, step.loaded))
         if any(id not in carried for id in called):
             carried.surprised_at = step.end
@@ -122,7 +161,7 @@ class Carrier:
             found += loaded
         must = [id for id in (*called, *found) if id not in carried]
         picks: list[Picked] = []
-        if step.query:
+        if step.asked:
             carried.turn += 1
             if not is_settled and not loaded:
                 picks = self._worth_having(step, is_changing=bool(must))
@@ -161,7 +200,7 @@ class Carrier:
         carried, terms = self.carried, self.terms
         spare = [id for id in (*carried.listed, *carried.appended) if id not in needed and id not in self.stock.pinned]
         spare.sort(key=lambda id: carried.wanted.get(id, 0) + (id in carried.called) * _IDLE_TURNS)
-        if self._may_evict and (step.query or is_broken):
+        if self._may_evict and (step.asked or is_broken):
             idle = [id for id in spare if self._is_idle(id)]
             if is_broken:
                 self._drop(
@@ -170,9 +209,12 @@ class Carrier:
             elif terms.pays_to_evict(sum(map(self._tokens, idle)), self._size):
                 self._drop(idle, step)
         if self._may_evict and not terms.fits(self.tokens()):
-            for id in spare:
-                if not terms.fits(round(self.tokens() / (1 if is_broken else _REFILL))):
-                    self._drop([id], step)
+            tokens = self.tokens()
+            for id in [id for id in spare if id in carried]:
+                if terms.fits(round(tokens / (1 if is_broken else _REFILL))):
+                    break
+                tokens -= self._tokens(id)
+                self._drop([id], step)
             for id in reversed(picks[1:]):
                 if not terms.fits(self.tokens()):
                     self._drop([id], step)

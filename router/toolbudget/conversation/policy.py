@@ -1,6 +1,7 @@
 """The tools of each request of a conversation, for a caller that hands a framework a plain list."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from toolbudget.catalog import Filter
@@ -10,6 +11,7 @@ from toolbudget.conversation.steps import FOUND, Step, read_steps
 from toolbudget.conversation.stock import Stock
 from toolbudget.conversation.terms import Terms, terms_for
 from toolbudget.errors import ToolCallError
+from toolbudget.formats.messages import checked_messages
 from toolbudget.router import Router
 from toolbudget.router.snapshot import Snapshot
 from toolbudget.selection.offer import UNTRIMMED
@@ -20,10 +22,11 @@ from toolbudget.tool import Json, Tool
 class Plan:
     """What one request carries."""
 
-    def __init__(self, stock: Stock, terms: Terms, frame: Frame, steps: Sequence[Step]) -> None:
-        self._carrier = carrier = Carrier(stock, terms, frame)
-        self.carried = carried = carrier.follow(steps)
+    def __init__(self, stock: Stock, terms: Terms, frame: Frame, messages: Iterable[Any]) -> None:
         self.stock, self.terms, self._format = stock, terms, frame.format
+        self._messages = checked_messages(messages)
+        self._carrier = carrier = Carrier(stock, terms, frame)
+        self.carried = carried = carrier.follow(lambda: self.steps)
         counter, forced = terms.counter, frame.forced
         self.whole = carried.whole
         """Whether every tool is sent, and so no search tool."""
@@ -43,6 +46,10 @@ class Plan:
             lambda: stock.total(counter, UNTRIMMED) + frame.other_tokens + overhead,
         )
         self.mode = "whole" if self.whole else "appended" if terms.appends_ahead else "listed"
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return read_steps(self._messages, self.stock.finder.name)
 
     @property
     def tools(self) -> list[Tool]:
@@ -67,6 +74,14 @@ class Plan:
     def find(self, arguments: Json | str | None) -> list[str]:
         """The ids that a call of the search tool adds. Bad arguments raise `ToolCallError`."""
         return self._carrier.affordable(self.stock.find(arguments))
+
+    def remember(self, id: str, reply: Sequence[Any]) -> None:
+        """Where the provider stores the conversation, a request that names `id` shows only what came after `reply`."""
+        stock, steps = self.stock, read_steps(reply, self.stock.finder.name)
+        kept = self.carried.continued(self.steps[-1].tokens + steps[-1].tokens)
+        kept.note_calls(stock.ids_of([name for step in steps for name in step.called]))
+        with stock.lock:
+            stock.stored[id] = kept
 
     def announce(self, ids: Sequence[str]) -> str:
         return FOUND + ", ".join(self.stock.name(id, self._format) for id in ids) if ids else NOTHING_FOUND
@@ -104,8 +119,7 @@ class Policy:
     def plan(self, messages: Iterable[Any], *, model: str | None = None, forced: Sequence[str] = ()) -> Plan:
         """`messages` is the whole conversation in any provider's shape, and `forced` names tools that must be there."""
         stock, settings = self.stock, self.router.settings.updated({"model": model})
-        steps = read_steps(list(messages), stock.finder.name)
-        return Plan(stock, terms_for(settings), Frame(forced=stock.ids_of(forced)), steps)
+        return Plan(stock, terms_for(settings), Frame(forced=stock.ids_of(forced)), messages)
 
     def answer(self, arguments: Json | str | None, *, model: str | None = None) -> str:
         """`Plan.answer`, for a caller that no longer has the plan."""

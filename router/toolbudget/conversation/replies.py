@@ -1,5 +1,6 @@
 """Read a model's reply, and write the results of its calls, in each provider's shape."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -43,6 +44,17 @@ def calls_in(reply: Sequence[Json]) -> list[ModelCall]:
         parts = read_message(message).parts
         calls += (ModelCall(part.call_id, part.name, part.arguments) for part in parts if part.kind == "call")
     return calls
+
+
+def calls_other_tools(reply: Sequence[Json]) -> bool:
+    """Whether an OpenAI reply waits for the app to run a tool that is no function, such as a custom tool or a shell."""
+    uses = Counter(item.get("call_id") for item in reply)  # the provider's own work comes with its output
+    return any(
+        item.get("type") == "mcp_approval_request"
+        or (item.get("call_id") and uses[item["call_id"]] == 1 and not calls_in([item]))
+        or any("function" not in call for call in item.get("tool_calls") or ())
+        for item in reply
+    )
 
 
 def write_result(call: ModelCall, content: Any, format: str, *, is_error: bool = False) -> Json:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from toolbudget.conversation import anthropic, responses
 from toolbudget.conversation.carrying import Carried, Frame
 from toolbudget.conversation.policy import Plan
-from toolbudget.conversation.steps import read_steps, text_tokens
+from toolbudget.conversation.steps import text_tokens
 from toolbudget.conversation.stock import Stock
 from toolbudget.conversation.terms import Caching, Terms, terms_for
 from toolbudget.conversation.thinking import thinking_cut
@@ -38,7 +39,6 @@ class Rewriting:
         declared = {str(entry.get("name")) for entry in others} | {tool.name for tool, _ in self.fixed}
         if format == "anthropic" and terms.binds_thinking and anthropic.is_outdated(messages, stock, declared):
             messages = [without_thinking(message) for message in messages if not anthropic.is_ours(message)]
-        steps = read_steps(messages, stock.finder.name)
         frame = Frame(
             format,
             forced=stock.ids_of(forced_names(request.tool_choice)),
@@ -46,22 +46,22 @@ class Rewriting:
             other_tokens=sum(terms.counter.tool(tool) for tool, _ in self.fixed),
             system=text_tokens(request.system),
             start=self._stored(request),
-            kept=_kept(messages, stock, terms),
+            kept=_kept(messages, format, stock, terms),
         )
-        plan = Plan(stock, terms, frame, steps)
+        plan = Plan(stock, terms, frame, messages)
         cut = len(messages) * forget_thinking
         if terms.binds_thinking and not plan.whole:
             is_redone = any(at is not None and at < len(messages) for at in plan.carried.appended.values())
             if is_redone or not frame.kept:
-                cut = thinking_cut(plan, messages, steps, may_retry=self.may_retry, forget=forget_thinking)
+                cut = thinking_cut(plan, messages, may_retry=self.may_retry, forget=forget_thinking)
             if any(id not in plan.carried.listed for id in frame.forced):
                 cut = len(messages)  # a forced tool has to be listed, for this request alone
-        messages[:cut] = map(without_thinking, messages[:cut])
+        messages = [*map(without_thinking, messages[:cut]), *messages[cut:]]
 
         has_own_search = any(entry.get("type") == "tool_search" for entry in others)
         searches_natively = format == "openai-responses" and terms.appends_found and not (has_own_search or plan.whole)
         if format == "anthropic":
-            messages = anthropic.write_messages(plan, messages, steps, declared)
+            messages = anthropic.write_messages(plan, messages, declared)
         elif format == "openai-responses":
             messages = responses.write_items(plan, messages, has_search=has_own_search or terms.appends_found)
             messages = responses.without_reasoning(messages) if forget_thinking else messages
@@ -69,7 +69,7 @@ class Rewriting:
             request = request.with_messages(messages)
         request = self._with_sent_names(request)
         request = request.with_tools(request.format.wrap(self._entries(request, plan, searches_natively)))
-        return Turn(request, plan, steps[-1].tokens, searches_natively=searches_natively)
+        return Turn(request, plan, searches_natively=searches_natively)
 
     def _entries(self, request: Request, plan: Plan, searches_natively: bool) -> list[Json]:
         stock, shape = self.stock, request.format
@@ -121,12 +121,13 @@ def _renamed(choice: Any, names: dict[str, str]) -> Any:
     return names.get(choice, choice)
 
 
-def _kept(messages: Sequence[Any], stock: Stock, terms: Terms) -> int:
+def _kept(messages: Sequence[Any], format: str, stock: Stock, terms: Terms) -> int:
     """How far the app has kept what was appended. Where a lapse would be refused, only as far as it shows."""
-    ours = [at for at, one in enumerate(messages) if anthropic.is_ours(one) or responses.is_ours(one, stock)]
-    if not ours:
+    is_ours = anthropic.is_ours if format == "anthropic" else partial(responses.is_ours, stock=stock)
+    last = next((at for at in reversed(range(len(messages))) if is_ours(messages[at])), None)
+    if last is None:
         return 0
-    return ours[-1] if terms.binds_thinking else len(messages) - 1
+    return last if terms.binds_thinking else len(messages) - 1
 
 
 def _marked(request: Request) -> Caching:
@@ -144,6 +145,7 @@ def _marked(request: Request) -> Caching:
 def _with_plain_blocks(message: Any) -> Any:
     """Apps put an SDK's own blocks back into their history."""
     content = message.get("content") if isinstance(message, dict) else None
-    if isinstance(content, list) and not all(isinstance(block, dict) for block in content):
-        return message | {"content": list(map(plain, content))}
+    for block in content if isinstance(content, list) else ():
+        if not isinstance(block, dict):
+            return message | {"content": list(map(plain, message["content"]))}
     return message

@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from toolbudget.formats.base import Part
-from toolbudget.formats.messages import Message, plain, read_message, read_parts
+from toolbudget.formats.messages import plain, read_message, read_parts
 from toolbudget.tool import Json
 
 FOUND = "Now available: "
@@ -19,7 +20,7 @@ _MESSAGE_CHARS, _MEDIA_CHARS = 24, 1_000
 _SPOKEN, _CALLS = 6, 4  # how much of the past a pick is given
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
     """The model's last reply, and all that was said after it."""
 
@@ -27,9 +28,12 @@ class Step:
     reply_end: int = 0
     """The reply is `messages[start:reply_end]`."""
     end: int = 0
-    query: str = ""
-    context: list[Json] = field(default_factory=list)
-    """The talk before the query."""
+    asked: list[str] = field(default_factory=list)
+    """What the user said in it."""
+    spoken: Sequence[tuple[int, str, str]] = ()
+    """The index, role and text of the last messages before that."""
+    calls: Sequence[tuple[int, str]] = ()
+    """The index and name of the last calls before it."""
     called: list[str] = field(default_factory=list)
     found: list[str] = field(default_factory=list)
     """Named in the result of a search."""
@@ -42,51 +46,75 @@ class Step:
     digest: bytes = b""
     """Of what the messages up to `end` say, whatever their shape and cache marks."""
 
+    @property
+    def query(self) -> str:
+        return "\n".join([text.rstrip() for text in self.asked]).lstrip()
+
+    @property
+    def context(self) -> list[Json]:
+        """The talk before the query."""
+        talk: list[tuple[int, Json]] = [(at, {"role": role, "content": text}) for at, role, text in self.spoken]
+        talk += ((at, {"role": "assistant", "tool_calls": [{"function": {"name": name}}]}) for at, name in self.calls)
+        return [said for _, said in sorted(talk, key=itemgetter(0))]
+
 
 def read_steps(messages: Sequence[Any], finder: str) -> list[Step]:
-    steps, chain, chars = [Step()], hashlib.blake2b(digest_size=16), 0
-    spoken: deque[tuple[int, Json]] = deque(maxlen=_SPOKEN)
-    calls: deque[tuple[int, Json]] = deque(maxlen=_CALLS)
+    """All of a conversation passes through this loop on every request, so it is written for speed."""
+    step = Step()
+    steps, chain, chars = [step], hashlib.blake2b(digest_size=16), 0
+    spoken: deque[tuple[int, str, str]] = deque(maxlen=_SPOKEN)
+    calls: deque[tuple[int, str]] = deque(maxlen=_CALLS)
     not_searches: set[str] = set()
     for at, raw in enumerate(map(plain, messages)):
-        message, step = _read(raw, at), steps[-1]
-        if message.role == "assistant":
+        role, parts = read_message(raw, at)
+        item = raw.get("type") if isinstance(raw, dict) else None
+        if item and str(item).endswith(("_output", "_response")):
+            role = "tool"
+        if role == "assistant":
             if step.reply_end < step.end:
+                step.digest = chain.digest()
                 steps.append(step := Step(at))
             step.reply_end = at + 1
-        for part in message.parts:
-            chars += _size(part)
-            if part.kind == "call" and part.name != finder:
-                not_searches.add(part.call_id)
-                step.called.append(part.name)
-                calls.append((at, {"role": "assistant", "tool_calls": [{"function": {"name": part.name}}]}))
-            elif part.kind == "result":
-                step.loaded += references_in(part.content)
+        texts, has_results = [], False
+        for part in parts:
+            kind, text, name, call_id, _, content = part
+            chars += len(text) or _size(part)
+            if kind == "other":
+                step.is_open &= name != "server_tool_use"
+                continue
+            chain.update(f"\0{role}\0{kind}\0{call_id or name}\0{text}".encode("utf-8", "surrogatepass"))
+            if kind == "text":
+                texts.append(text)
+            elif kind == "result":
+                has_results = True
+                step.loaded += references_in(content)
                 # The call itself is not here if the provider stores the conversation.
-                if part.name == finder or not (part.name or part.call_id in not_searches):
-                    step.found += _names_in(part.content)
-            elif part.name == "server_tool_use":
-                step.is_open = False
-        if isinstance(raw, dict) and raw.get("type") in ("additional_tools", "tool_search_output"):
+                if name == finder or not (name or call_id in not_searches):
+                    step.found += _names_in(content)
+            elif name != finder:
+                not_searches.add(call_id)
+                step.called.append(name)
+                calls.append((at, name))
+        if item in ("additional_tools", "tool_search_output"):
             step.loaded += (str(tool.get("name")) for tool in raw.get("tools") or () if isinstance(tool, dict))
-        text = message.text
-        if message.role == "user":
-            step.is_open |= all(part.kind != "result" for part in message.parts)
-            if text.strip() and not step.query:
-                step.context = [said for _, said in sorted((*spoken, *calls), key=lambda one: one[0])]
-            step.query = f"{step.query}\n{text}".strip()
-        if text and message.role in ("user", "assistant"):
-            spoken.append((at, {"role": message.role, "content": text}))
-        for said in _said(message):
-            chain.update(said.encode(errors="surrogatepass"))
+        text = "\n".join(texts)
+        if role == "user":
+            step.is_open |= not has_results
+            if text and not text.isspace():
+                if not step.asked:
+                    step.spoken, step.calls = tuple(spoken), tuple(calls)
+                step.asked.append(text)
+        if text and role in ("user", "assistant"):
+            spoken.append((at, role, text))
         chars += _MESSAGE_CHARS
-        step.end, step.tokens, step.digest = at + 1, chars // _CHARS_PER_TOKEN, chain.digest()
+        step.end, step.tokens = at + 1, chars // _CHARS_PER_TOKEN
+    step.digest = chain.digest()
     return steps
 
 
 def reply_digest(reply: Sequence[Any]) -> bytes:
     """What a reply says and calls, however an app has reshaped it for its history."""
-    parts = [part for at, raw in enumerate(reply) for part in _read(plain(raw), at).parts]
+    parts = [part for at, raw in enumerate(reply) for part in read_message(raw, at).parts]
     words = "".join("".join(part.text.split()) for part in parts if part.kind == "text")
     calls = [(part.name, part.call_id, _parsed(part.arguments)) for part in parts if part.kind == "call"]
     return hashlib.blake2b(json.dumps([words, calls], sort_keys=True).encode(), digest_size=16).digest()
@@ -94,18 +122,6 @@ def reply_digest(reply: Sequence[Any]) -> bytes:
 
 def text_tokens(content: Any) -> int:
     return sum(map(_size, read_parts(content))) // _CHARS_PER_TOKEN
-
-
-def _read(raw: Any, at: int) -> Message:
-    message = read_message(raw, at)
-    is_answer = isinstance(raw, dict) and str(raw.get("type")).endswith(("_output", "_response"))
-    return Message("tool", message.parts) if is_answer else message
-
-
-def _said(message: Message) -> Iterator[str]:
-    for part in message.parts:
-        if part.kind != "other":
-            yield f"\0{message.role}\0{part.kind}\0{part.call_id or part.name}\0{part.text}"
 
 
 def _size(part: Part) -> int:
@@ -124,9 +140,10 @@ def _parsed(arguments: Any) -> Any:
 
 
 def references_in(content: Any) -> list[str]:
-    blocks = content if isinstance(content, list) else ()
+    if not isinstance(content, list):
+        return []
     return [
-        str(one.get("tool_name")) for one in blocks if isinstance(one, dict) and one.get("type") == "tool_reference"
+        str(one.get("tool_name")) for one in content if isinstance(one, dict) and one.get("type") == "tool_reference"
     ]
 
 

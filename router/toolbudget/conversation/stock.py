@@ -5,7 +5,6 @@ import json
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _REMEMBERED = 10_000
+_CHECKPOINT_TOOLS = 200_000  # in all of them together: about 20 MB
 
 
 class Stock:
@@ -59,8 +59,10 @@ class Stock:
         self.lock = threading.Lock()
         self.thinking_cuts: LRUCache[bytes, int] = LRUCache(_REMEMBERED)
         self.stored: LRUCache[str, Carried] = LRUCache(_REMEMBERED)
+        self.checkpoints: LRUCache[Hashable, Carried] = LRUCache(_CHECKPOINT_TOOLS, _checkpoint_size)
         self._known: LRUCache[Hashable, Any] = LRUCache(_REMEMBERED)
         self._entries: dict[tuple[str, str, str], Json] = {}
+        self._tokens: dict[tuple[str, str, str | None], int] = {}
 
     @classmethod
     def of(cls, router: Router, within: Filter | None) -> "Stock":
@@ -112,7 +114,9 @@ class Stock:
         return self._entries[key]
 
     def tokens(self, id: str, counter: Counter, level: str | None = None) -> int:
-        return self.shelf.tokens(id, counter, level or self.level)
+        if (key := (id, counter.family, level)) not in self._tokens:
+            self._tokens[key] = self.shelf.tokens(id, counter, level or self.level)
+        return self._tokens[key]
 
     def total(self, counter: Counter, level: str) -> int:
         return self.once((level, counter.family), lambda: sum(self.tokens(id, counter, level) for id in self.ids))
@@ -121,11 +125,13 @@ class Stock:
         return self.once(("finder", counter.family), lambda: counter.tool(self.finder))
 
     def picks(self, step: Step, terms: Terms) -> list[Picked]:
+        query, context = step.query, step.context
+
         def route() -> list[Picked]:
             half = MAX_QUERY_CHARS // 2
             picked = self._router().route(
-                step.query if len(step.query) <= 2 * half else step.query[:half] + step.query[-half:],
-                messages=step.context,
+                query if len(query) <= 2 * half else query[:half] + query[-half:],
+                messages=context,
                 within=self._within,
                 model=terms.model.name,
                 window=terms.model.window,
@@ -137,7 +143,7 @@ class Stock:
             return [one for one in picked.selected if one.id in self.scope]
 
         # Keyed by the recent talk alone, so that picks are still known once an app cuts the start of its history.
-        facts = [step.query, step.context, terms.model.name, terms.ceiling]
+        facts = [query, context, terms.model.name, terms.ceiling]
         return self.once(hashlib.blake2b(json.dumps(facts).encode(), digest_size=16).digest(), route)
 
     def find(self, arguments: Json | str | None) -> list[str]:
@@ -153,6 +159,10 @@ class Stock:
         return known
 
 
+def _checkpoint_size(carried: "Carried") -> int:
+    return min(20 + len(carried.wanted), _CHECKPOINT_TOOLS)
+
+
 class OwnStock(Stock):
     """A request's own tools. They are sent word for word, so calls come back just as the app declared them."""
 
@@ -163,6 +173,7 @@ class OwnStock(Stock):
         check_unique(tools)
         self._tools, self._arguments = tools, router
         self._building = threading.Lock()
+        self._built: Router | None = None
         self._own = {tool.id: entry for tool, entry in own}
         catalog = Catalog(tools)
         shelf = Shelf(catalog)
@@ -186,8 +197,5 @@ class OwnStock(Stock):
     def _index(self) -> Router:
         """Built on first use: a list that is sent whole needs no model."""
         with self._building:
+            self._built = self._built or Router(self._tools, trim=UNTRIMMED, lazy=True, **self._arguments)
             return self._built
-
-    @cached_property
-    def _built(self) -> Router:
-        return Router(self._tools, trim=UNTRIMMED, **self._arguments)

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolbudget.conversation.policy import Plan
-from toolbudget.conversation.steps import Step
 from toolbudget.formats.thinking import has_thinking
 
 
-def thinking_cut(plan: Plan, messages: Sequence[Any], steps: Sequence[Step], *, may_retry: bool, forget: bool) -> int:
+def thinking_cut(plan: Plan, messages: Sequence[Any], *, may_retry: bool, forget: bool) -> int:
     """The index before which thinking must be left out. It may only go from the start, never from the middle.
 
     Thinking is safe where this process wrote the request that it answered. Elsewhere our part of that request has
     been worked out again, perhaps by another release. A caller that `may_retry` takes that chance, unless the
     messages show that it would fail.
     """
-    stock, cut, vouched = plan.stock, 0, 0
+    stock, steps, cut, vouched = plan.stock, plan.steps, 0, 0
     with stock.lock:
         for at in reversed(range(len(steps))):
             if (known := stock.thinking_cuts.get(steps[at].digest)) is not None:

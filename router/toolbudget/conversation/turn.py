@@ -16,9 +16,8 @@ from toolbudget.tool import Json, Tool
 
 
 class Turn:
-    def __init__(self, request: Request, plan: Plan, tokens: int, *, searches_natively: bool = False) -> None:
-        self.request, self._tokens, self._searches_natively = request, tokens, searches_natively
-        self.plan = plan
+    def __init__(self, request: Request, plan: Plan, *, searches_natively: bool = False) -> None:
+        self.request, self.plan, self._searches_natively = request, plan, searches_natively
         self.format = request.format.name
         self.ids, self.cost, self.mode, self.note = plan.ids, plan.cost, plan.mode, plan.note
 
@@ -40,7 +39,7 @@ class Turn:
         return calls_in(self.reply(response))
 
     def results(self, response: object, run: Callable[[Tool, Json], Any]) -> list[Json]:
-        """The messages that answer every call of the response; none if it made no call.
+        """The messages that answer every function call of the response; none if it made no call.
 
         Searches are answered here. Other calls go to `run`, which is given the registered tool and checked arguments.
         A call that does not check out, or for which `run` raises `ToolCallError`, gets the error as its result.
@@ -78,12 +77,8 @@ class Turn:
 
     def remember(self, response: object) -> None:
         """Let a request that names this response as `previous_response_id` carry on from here."""
-        if self.format != "openai-responses" or self.body.get("store") is False or self.plan.whole:
-            return
-        stock, carried = self.plan.stock, self.plan.carried.continued(self._tokens)
-        carried.note_calls(stock.ids_of([call.name for call in self.calls(response)]))
-        with stock.lock:
-            stock.stored[str(plain(response).get("id"))] = carried
+        if self.format == "openai-responses" and self.body.get("store") is not False and not self.plan.whole:
+            self.plan.remember(str(plain(response).get("id")), self.reply(response))
 
     def _run(self, call: ModelCall, run: Callable[[Tool, Json], Any]) -> Json:
         own = self.plan.stock.id_of(call.name) is None and next(

@@ -35,11 +35,8 @@ class History(Sequence[Message]):
     """Messages that are read only when they are looked at, since routing needs just the end of a conversation."""
 
     def __init__(self, messages: Iterable[object]) -> None:
-        self._given = _listed(messages)
+        self._given = checked_messages(messages)
         self._read: list[Message | None] = [None] * len(self._given)
-        for at, message in enumerate(self._given):
-            if not ("role" in message if type(message) is dict else hasattr(message, "role")):
-                _check(plain(message), at)
 
     def __len__(self) -> int:
         return len(self._given)
@@ -73,7 +70,7 @@ def plain(value: Any) -> Any:
 
 
 def read_messages(messages: Iterable[object]) -> list[Message]:
-    return [read_message(message, at) for at, message in enumerate(_listed(messages))]
+    return [read_message(message, at) for at, message in enumerate(checked_messages(messages))]
 
 
 def read_message(message: Any, at: int = 0) -> Message:
@@ -97,10 +94,15 @@ def read_message(message: Any, at: int = 0) -> Message:
     return Message(_ROLES.get(role, role), tuple(parts))
 
 
-def _listed(messages: Iterable[object]) -> list[object]:
+def checked_messages(messages: Iterable[object]) -> list[object]:
+    """The messages as they are, once it is known that they can be read."""
     if isinstance(messages, str | bytes | dict):
         raise InputError(f"messages: expected a list of messages, found {type(messages).__name__} {messages!r:.40}")
-    return list(messages)
+    listed = list(messages)
+    for at, message in enumerate(listed):
+        if not ("role" in message if type(message) is dict else hasattr(message, "role")):
+            _check(plain(message), at)
+    return listed
 
 
 def _check(message: object, at: int) -> None:

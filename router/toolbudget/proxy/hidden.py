@@ -19,6 +19,7 @@ from toolbudget.tool import Json
 KEEP_SECONDS = 3600  # the longest that providers usually cache a prompt
 _MOST_BYTES = 256 * 2**20
 _ENTRY_BYTES = 500
+_OPENING_MESSAGES = 8
 _KEY_HEADERS = (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key")
 
 
@@ -48,7 +49,8 @@ class HiddenTurns:
 
     def keep(self, caller: bytes, request: Request, shown: Sequence[Json], hidden: Hidden) -> None:
         caller, prefix = _under_system(caller, request), read_steps(request.messages, "")[-1].digest
-        self._put(_key(caller, prefix), Hidden())  # spares reading the many replies that hid nothing
+        for mark in (_opening(request), prefix):  # these spare reading the conversations and replies that hid nothing
+            self._put(_key(caller, mark), Hidden())
         self._put(_key(caller, prefix + reply_digest(shown)), hidden)
 
     def keep_stored(self, caller: bytes, shown_id: str, hidden: Hidden) -> None:
@@ -56,9 +58,9 @@ class HiddenTurns:
 
     def restore(self, caller: bytes, request: Request) -> Request:
         """`request` with every hidden turn that is still known."""
-        if not self._kept:
-            return request
         caller, messages = _under_system(caller, request), request.messages
+        if not self._kept or not self._get(_key(caller, _opening(request))):
+            return request
         restored: list[Any] = []
         steps = read_steps(messages, "")
         for before, step in zip([None, *steps], steps, strict=False):
@@ -93,6 +95,11 @@ class HiddenTurns:
 
 def _key(caller: bytes, what: bytes) -> bytes:
     return hashlib.blake2b(what, key=caller, digest_size=24).digest()
+
+
+def _opening(request: Request) -> bytes:
+    """The same for every request of a conversation, and quick to read."""
+    return b"opening" + read_steps(request.messages[:_OPENING_MESSAGES], "")[0].digest
 
 
 def _under_system(caller: bytes, request: Request) -> bytes:

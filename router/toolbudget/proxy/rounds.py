@@ -3,7 +3,7 @@
 import logging
 import re
 
-from toolbudget.conversation.replies import ModelCall, calls_in, read_reply, result_messages
+from toolbudget.conversation.replies import ModelCall, calls_in, calls_other_tools, read_reply, result_messages
 from toolbudget.conversation.turn import Turn
 from toolbudget.errors import EncoderError
 from toolbudget.formats.request import Request
@@ -102,9 +102,8 @@ class Rounds:
         if not results:
             return False
         given = self._restored.messages
-        self._restored = self._restored.with_messages(
-            results + (given if len(results) < len(calls) else without_orphans(given))
-        )
+        was_shown = len(results) < len(calls) or calls_other_tools(self.turn.reply(stored))
+        self._restored = self._restored.with_messages(results + (given if was_shown else without_orphans(given)))
         self._prepare()
         return True
 
@@ -117,7 +116,8 @@ class Rounds:
         calls = calls_in(reply)
         searches = [call for call in calls if self._is_search(call)]
         is_cut_short = api.is_cut_short(response)
-        if searches and searches == calls and not is_cut_short and len(api.earlier) < MAX_SEARCHES:
+        only_searches = searches and searches == calls and not calls_other_tools(reply)
+        if only_searches and not is_cut_short and len(api.earlier) < MAX_SEARCHES:
             api.next_round(response)
             if not self._app.get("stream") and not _wants_json(self._app):
                 # The model takes it that the user has read what it said before searching.
@@ -139,7 +139,7 @@ class Rounds:
         api = self.api
         streamed = [*api.earlier, response] if api.has_shown_earlier else [response]
         shown = [message for one in streamed for message in read_reply(api.shown(one), api.format)]
-        is_mixed = bool(owed and calls_in(shown)) and not is_cut_short
+        is_mixed = bool(owed and (calls_in(shown) or calls_other_tools(shown))) and not is_cut_short
         own_reply = read_reply(api.shown(response), api.format) if api.has_shown_earlier else None
         hidden = Hidden(self._before, reply, owed) if is_mixed else Hidden(self._before, own_reply)
         self._hidden.keep(self._caller, self._app, shown, hidden)
