@@ -1,48 +1,53 @@
-"""Time every feature through each of its interfaces: python -m benchmarks DATA [--peers PYTHON] [--only NAME]
+"""Time each feature through each interface that has it, and print the figures as Markdown, with the targets last.
 
-DATA holds catalogs/, bench/, tokens/ and peers/. Run it from the repository's root, on an idle machine.
+Run it from the repository's root, on an idle Linux machine. It exits with 1 if a cell failed; a missed target is
+only reported.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.speed import grid, tables, targets
+from benchmarks.speed.workspace import EMBEDDED_UP_TO, Workspace, real_tools, warm_up
 
-def benchmarks(data: Path, peers: str | None, scratch: str) -> dict[str, list[list[object]]]:
-    catalog, queries = data / "catalogs/mcp", data / "bench/mcp_real/queries.jsonl"
-    litellm, dense = (["--litellm", peers], ["--peers", peers]) if peers else ([], [])
-    return {
-        "routing": [["routing", data, *dense]],
-        "recall": [["recall", data, "realistic", "suites", "learning"]],
-        "tokens": [
-            ["tokens", "accuracy", data / "tokens/records.jsonl", *litellm],
-            ["tokens", "speed"],
-            ["tokens", "report"],
-        ],
-        "lint": [["lint", catalog], ["trim", catalog]],
-        "service": [
-            ["service.throughput", catalog, queries],
-            ["service.scale", scratch, *sorted(data.glob("bench/*/tools.jsonl"))],
-        ],
-        "agents": [["conversation", data], ["proxy", data], ["gateway", catalog], ["adapters", catalog]],
-    }
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("data", type=Path, help="a folder with catalogs/mcp, bench/ and peers/")
+    add("--sizes", type=int, nargs="*", default=[10, 1_000, 10_000, 100_000], metavar="N", help="numbers of tools")
+    add("--only", nargs="+", choices=grid.FEATURES, default=grid.FEATURES, metavar="FEATURE", help="of %(choices)s")
+    add("--through", nargs="+", choices=grid.INTERFACES, default=grid.INTERFACES, help="the interfaces")
+    add("--peers", metavar="PYTHON", help="an interpreter that has the peers installed")
+    add("--peer", nargs="+", default=targets.DENSE_PEERS[:2], metavar="NAME", help="which; default: %(default)s")
+    add("--embed", action="store_true", help=f"past {EMBEDDED_UP_TO:,} tools too, use real vectors and not random ones")
+    add("--patience", type=float, default=2, metavar="SECONDS", help="how long to repeat a call; default: 2")
+    options = parser.parse_args()
+    if not (options.data / "catalogs/mcp").is_dir():
+        parser.error(f"{options.data} has no catalogs/mcp")
+    if any(size < 1 for size in options.sizes):
+        parser.error("a size is at least 1")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has the peers installed")
-    parser.add_argument("--only", action="append", choices=benchmarks(Path(), None, ""))
-    options, failed = parser.parse_args(), False
-    with tempfile.TemporaryDirectory() as scratch:
-        groups = benchmarks(options.data, options.peers, scratch)
-        for module, *arguments in (run for name in options.only or groups for run in groups[name]):
-            command = ["-m", f"benchmarks.{module}", *map(str, arguments)]
-            print("\n$ python", *command, flush=True)
-            failed |= subprocess.run([sys.executable, *command]).returncode != 0
-    sys.exit(failed)
+    options, figures = _options(), []
+    data, sizes = options.data.resolve(), sorted(set(options.sizes))
+    real = len(real_tools(data))
+    is_compared = "route" in options.only and "library" in options.through
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            warm_up(Path(scratch))
+            chosen = tuple(options.only), options.patience, options.embed, options.peers, options.peer
+            space = Workspace(data, Path(scratch), *chosen)
+            for figure in grid.run(space, sizes, options.through, real if is_compared else None):
+                figures.append(figure)
+    finally:  # an interrupted run still shows what it has
+        parts = *tables.grid(figures, options.only, sizes), *tables.comparison(figures), *targets.growth(figures, sizes)
+        print(*parts, targets.targets(figures, sizes, real), sep="\n\n")
+    sys.exit(any(figure.outcome == "failed" for figure in figures))
 
 
 if __name__ == "__main__":

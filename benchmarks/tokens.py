@@ -1,8 +1,7 @@
-"""How close counts come to recorded bills, and how fast counting, fitting and reporting are.
+"""How close counts come to recorded bills, and how fast a usage report is.
 
-    python benchmarks/tokens.py accuracy RECORDS.jsonl [--litellm PYTHON]
-    python benchmarks/tokens.py speed
-    python benchmarks/tokens.py report [--records 1000000]
+    python -m benchmarks.tokens accuracy RECORDS.jsonl [--litellm PYTHON]
+    python -m benchmarks.tokens report [--records 1000000]
 
 `accuracy` scores the shipped weights, which were fitted on these records. For errors with each source repository
 left out, run training/fit_tokens.py --check. PYTHON is an interpreter that has litellm.
@@ -17,19 +16,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from statistics import median, quantiles
 
-from toolbudget import count_request, fit
+from benchmarks.speed.figures import seconds as timed
+from toolbudget import count_request
 from toolbudget.formats.messages import read_messages, read_parts
 from toolbudget.formats.providers import FORMATS
 from toolbudget.formats.request import read_request
 from toolbudget.formats.write import write_entry
 from toolbudget.tokens.counter import counter_for
-from toolbudget.tokens.text import encoding
 
 LITELLM = """
 import json, sys, time
@@ -45,15 +41,6 @@ list(map(count, requests))
 start = time.process_time()
 print(json.dumps([list(map(count, requests)), time.process_time() - start, loading]))
 """
-
-
-def cpu_seconds(job: Callable[[], object], runs: int = 7) -> float:
-    times = []
-    for _ in range(runs):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def as_chat(record: dict) -> dict:
@@ -93,7 +80,7 @@ def accuracy(arguments: argparse.Namespace) -> None:
     def ours() -> list[int]:
         return [count_request(record["request"], record["model"]).total for record in records]
 
-    counts, seconds = {"toolbudget": ours()}, {"toolbudget": cpu_seconds(ours, 1)}
+    counts, seconds = {"toolbudget": ours()}, {"toolbudget": timed(ours, clock=time.process_time)}
     if arguments.litellm:
         answer = subprocess.check_output(
             [arguments.litellm, "-c", LITELLM],
@@ -117,22 +104,6 @@ def accuracy(arguments: argparse.Namespace) -> None:
     print(f"{'ms a request':<25}", *(f"{spent / len(records) * 1000:>18.3f}" for spent in seconds.values()))
 
 
-def speed(arguments: argparse.Namespace) -> None:
-    vocabulary = encoding("o200k_base")
-    prose = vocabulary.encode_ordinary(" ".join("\n".join(topics.values()).split(" " * 3)))
-    print(f"{'tokens':>9}{'messages':>10}  {'model':<20}{'tiktoken':>10}{'count':>10}{'ratio':>7}{'fit':>10}")
-    for tokens, messages in ((150_000, 1), (150_000, 101), (150_000, 1001), (1_500_000, 1001)):
-        repeated, each = prose * (1 + tokens // len(prose)), tokens // messages
-        texts = [vocabulary.decode(repeated[at * each : (at + 1) * each]) for at in range(messages)]
-        body = {"messages": [{"role": ("user", "assistant")[at % 2], "content": one} for at, one in enumerate(texts)]}
-        for model in ("gpt-4o", "claude-sonnet-4-5", "gemini-2.5-flash"):
-            bare = cpu_seconds(partial(vocabulary.encode_ordinary, "".join(texts)))
-            counting = cpu_seconds(partial(count_request, body, model))
-            fitting = cpu_seconds(partial(fit, body, model, window=250_000 if messages == 1 else 128_000), 2)
-            times = f"{bare * 1000:>8.0f}ms{counting * 1000:>8.0f}ms{counting / bare:>7.2f}{fitting * 1000:>8.0f}ms"
-            print(f"{tokens:>9,}{messages:>10,}  {model:<20}{times}")
-
-
 def report(arguments: argparse.Namespace) -> None:
     chance, spent = random.Random(0), 0.0
     for count in (arguments.records // 10, arguments.records):
@@ -152,7 +123,7 @@ def report(arguments: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    parsers = {job: commands.add_parser(job.__name__) for job in (accuracy, speed, report)}
+    parsers = {job: commands.add_parser(job.__name__) for job in (accuracy, report)}
     for job, own in parsers.items():
         own.set_defaults(job=job)
     parsers[accuracy].add_argument("records", type=Path)

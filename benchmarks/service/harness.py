@@ -24,6 +24,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def megabytes(pid, field="VmRSS"):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return round(int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6)
+
+
 def wait_for(condition, seconds=60, pause=0.02):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
@@ -84,8 +94,7 @@ class Served:
             self.http.close()
 
     def megabytes(self, field="VmRSS"):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return round(int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6)
+        return megabytes(self.process.pid, field)
 
     def cpu_seconds(self):
         """Of the process and its workers."""
