@@ -3,9 +3,11 @@
 import atexit
 import os
 import socket
+import sqlite3
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -54,6 +56,13 @@ def postgres():
 
 def new_database(kind, folder):
     return postgres().new_database() if kind == "postgresql" else str(folder / "toolbudget.db")
+
+
+def first_database(folder):
+    """As the first version wrote it, under the encoder `counting`."""
+    with closing(sqlite3.connect(path := folder / "old.db")) as old:
+        old.executescript((Path(__file__).parent / "store" / "database-0001.sql").read_text())
+    return path
 
 
 class Counting(Encoder):

@@ -10,7 +10,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.service.harness import wait_for
-from tests.serving import JARGON, TOOLS, Counting, picks, refusal, serving, usage
+from tests.serving import JARGON, TOOLS, Counting, first_database, picks, refusal, serving, usage
+from toolbudget.store.training import is_due
 from toolbudget.store.usage import forget_usage
 
 ROOT = Path(__file__).parents[2]
@@ -50,8 +51,20 @@ def test_weights_outlive_a_write_and_are_learned_again_for_another_encoder(datab
         http.delete(f"{TOOLS}/files/delete_file")
         assert knows_jargon(http)
     with serving(database, encoder=Counting()) as http:
-        learned = wait_for(lambda: http.service.registries.held("default").router.learned)
-        assert learned.encoder == "counting"
+        wait_for(lambda: http.service.registries.held("default").router.learned.encoder == "counting")
+        assert knows_jargon(http)
+
+
+def test_a_database_of_an_earlier_version_and_encoder_is_embedded_again_and_keeps_its_learning(tmp_path):
+    path, key = first_database(tmp_path), {"Authorization": "Bearer tb_example"}
+    with serving(path, encoder=(encoder := Counting("newer"))) as http:
+        assert len(encoder.texts) == 3
+        assert picks(http, "zorblat for Riga", key, registry="pets")[0] == "feed_cat"
+        registries = http.service.registries
+        wait_for(lambda: not is_due(registries, registries.held("pets")))
+        assert picks(http, "zorblat for Riga", key, registry="pets")[0] == "feed_cat"
+    with serving(path, encoder=(encoder := Counting("newer"))) as http:
+        assert http.service.registries.held("pets").router.learned and encoder.texts == []
 
 
 @pytest.mark.parametrize(

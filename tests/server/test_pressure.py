@@ -30,7 +30,7 @@ def test_a_body_past_its_limit_is_413_whether_or_not_it_says_its_length(database
 
 
 def test_a_registry_past_its_limit_is_refused(shared, registry, monkeypatch):
-    monkeypatch.setattr("toolbudget.store.editing.MAX_REGISTRY_TOOLS", 2)
+    monkeypatch.setattr("toolbudget.store.definitions.MAX_REGISTRY_TOOLS", 2)
     assert "at most 2" in refusal(shared.put(f"{registry}/tools", json={"tools": list(map(tool, "abc"))}), 422)
     shared.put(f"{registry}/tools", json={"tools": list(map(tool, "ab"))})
     refusal(shared.put(f"{registry}/tools/c", json=tool("c")), 422)

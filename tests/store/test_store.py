@@ -9,19 +9,22 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import func, select, text
 
-from tests.serving import Counting, new_database, tool
+from tests.serving import JARGON, Counting, first_database, new_database, tool
 from toolbudget import load_tools
 from toolbudget.store import rows
 from toolbudget.store.archive import export_registry
 from toolbudget.store.database import Database
 from toolbudget.store.editing import Edit, editing
 from toolbudget.store.errors import StoreError, UnavailableError
+from toolbudget.store.feedback import add_feedback
 from toolbudget.store.keys import Grant, hash_key, list_keys
 from toolbudget.store.live import Registries
-from toolbudget.store.tables import VERSION_TABLE, metadata, weights
-from toolbudget.store.training import load_weights
+from toolbudget.store.migrations import upgrade
+from toolbudget.store.pruning import prune_vectors
+from toolbudget.store.tables import metadata, schema_version, vectors, weights
+from toolbudget.store.training import is_due, load_weights, train
 from toolbudget.store.usage import read_usage
 
 PETS = load_tools([tool("feed_cat"), tool("walk_dog"), tool("wash_car")])
@@ -48,15 +51,19 @@ def ids(registries):
     return [one.id for one in registries.refresh("pets").router.tools]
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(database):
-    with database.reading() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
+def test_the_migrations_build_the_tables_that_a_new_database_gets(database):
+    with database.writing() as connection:
+        upgrade(connection)  # Alembic takes the new one for its own, and has nothing to do
+        version = connection.scalar(select(schema_version))
+        metadata.drop_all(connection)
+        upgrade(connection)
+        context = MigrationContext.configure(connection, opts={"version_table": schema_version.name})
+        assert (compare_metadata(context, metadata), context.get_current_revision()) == ([], version)
 
 
 def test_a_database_from_a_newer_version_is_refused_untouched(address):
     with closing(Database(address)) as database, database.writing() as connection:
-        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+        connection.execute(schema_version.update().values(version_num="9999"))
     before = Path(address).read_bytes() if database.is_sqlite else None
     with pytest.raises(StoreError, match="newer toolbudget"):
         Database(address)
@@ -80,9 +87,7 @@ def test_other_addresses_are_refused_without_their_passwords(address):
 
 
 def test_the_first_versions_database_still_opens(tmp_path):
-    with closing(sqlite3.connect(path := tmp_path / "old.db")) as old:
-        old.executescript(Path(__file__).with_name("database-0001.sql").read_text())
-    with closing(Database(path)) as database:
+    with closing(Database(first_database(tmp_path))) as database:
         registries = Registries(database, encoder := Counting())
         assert registries.refresh("pets").router.rank("take the dog out")[0].id == "walk_dog"
         load_weights(registries, "pets")
@@ -157,3 +162,55 @@ def test_weights_that_cannot_be_read_do_not_keep_a_replica_behind(database, capl
     load_weights(registries, "pets")
     assert (registries.held("pets").weights, registries.held("pets").router.learned) == ("v", None)
     assert "without what was learned" in caplog.text
+
+
+def test_what_was_learned_from_a_few_rows_serves_under_a_new_encoder_until_it_is_learned_again(database, examples):
+    old, new = Registries(database, Counting()), Registries(database, Counting("newer"))
+    with database.writing() as connection:
+        add_feedback(connection, "pets", JARGON[6:14])
+    assert train(old, write(old, load_tools(examples))).adopted
+    new.refresh("pets")
+    load_weights(new, "pets")
+    assert new.held("pets").router.learned.encoder == "counting" and is_due(new, new.held("pets"))
+    train(new, new.held("pets"))
+    load_weights(old, "pets")
+    assert [one.held("pets").router.learned.encoder for one in (old, new)] == ["counting", "newer"]
+    assert not is_due(new, new.held("pets"))
+
+
+def stored_vectors(database):
+    with database.reading() as connection:
+        return connection.scalar(select(func.count()).select_from(vectors))
+
+
+def test_vectors_that_stay_unused_are_pruned_and_the_rest_spare_a_restart_any_embedding(database):
+    write(Registries(database, Counting("earlier")), PETS)
+    registries = Registries(database, Counting())
+    write(registries, [*PETS[:2], *load_tools([tool("wash_car", "By hand.", examples=["it is filthy"])])])
+    assert [prune_vectors(registries) for _ in range(2)] == [0, 0] and stored_vectors(database) == 8
+    assert prune_vectors(registries, grace_days=0) == 4 == stored_vectors(database)
+    assert ids(restarted := Registries(database, Counting())) and restarted.encoder.texts == []
+
+
+def test_a_vector_that_is_used_again_gets_its_whole_grace_anew(database):
+    registries = Registries(database, Counting())
+    for tools in (PETS, PETS[:1], PETS, PETS[:1]):
+        write(registries, tools)
+        assert prune_vectors(registries, grace_days=0) == 0
+    assert prune_vectors(registries, grace_days=0) == 2
+
+
+def test_a_process_whose_files_hide_a_stored_registry_prunes_nothing(database):
+    write(Registries(database, Counting()), PETS)
+    registries = Registries(database, Counting())
+    registries.reserved = "pets"
+    assert [prune_vectors(registries, grace_days=0) for _ in range(2)] == [0, 0]
+
+
+def test_a_database_restored_from_a_dump_lets_a_write_pass_a_reader(tmp_path):
+    Database(path := tmp_path / "toolbudget.db").close()
+    with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(path := tmp_path / "copy.db")) as copy:
+        copy.executescript("\n".join(old.iterdump()))
+    with closing(Database(path)) as database, database.reading() as connection:
+        assert connection.scalar(text("PRAGMA journal_mode")) == "wal" and not rows.read_versions(connection)
+        assert write(Registries(database, Counting()), PETS)

@@ -1,4 +1,4 @@
-"""Work that no request waits for: follow the database and the files, train, and forget old usage."""
+"""Work that no request waits for: follow the database and the files, train, and forget old usage and vectors."""
 
 import gc
 import logging
@@ -16,6 +16,7 @@ from toolbudget.server.siblings import Siblings
 from toolbudget.store import training
 from toolbudget.store.errors import UnavailableError
 from toolbudget.store.live import Registries
+from toolbudget.store.pruning import prune_vectors
 from toolbudget.store.registry import DEFAULT_REGISTRY
 from toolbudget.store.rows import read_versions
 from toolbudget.store.usage import forget_usage
@@ -24,6 +25,7 @@ from toolbudget.store.watched import WatchedFiles
 _POLL_SECONDS = 0.2
 _TRAIN_SECONDS = 2.0
 _RETRY_SECONDS = 2.0
+_FIRST_PRUNING_SECONDS = 600.0
 _LOADERS = 4
 _log = logging.getLogger("toolbudget")
 
@@ -41,7 +43,7 @@ class Upkeep:
         self._files, self._siblings, self._database = files, siblings, registries.database
         self._loaders = ThreadPoolExecutor(_LOADERS, "load")
         self._loading: dict[str, Future[None]] = {}
-        self._unloaded: set[str] | None = None
+        self._awaited: set[str] | None = None
         self._threads: list[threading.Thread] = []
         self._has_answered = True
         self.is_ready = False
@@ -55,7 +57,9 @@ class Upkeep:
         self._every(_POLL_SECONDS, "following the database", self._follow, retry=0.5)
         self._every(_TRAIN_SECONDS, "training", self._train, retry=60)
         self._every(3600, "forgetting old usage", lambda: forget_usage(self._database, self._settings.usage_days), 600)
+        self._every(86_400, "pruning vectors", self._prune, retry=3600, first=_FIRST_PRUNING_SECONDS)
         self._every(3, "releasing memory", release_memory)
+        self._start("starting", self._become_ready)
         if files := self._files:
             self._every(_POLL_SECONDS, "following the files", lambda: self._follow_files(files))
 
@@ -65,16 +69,21 @@ class Upkeep:
         for thread in self._threads:
             thread.join(2)
 
-    def _every(self, seconds: float, what: str, job: Callable[[], None], retry: float = _RETRY_SECONDS) -> None:
+    def _every(
+        self, seconds: float, what: str, job: Callable[[], None], retry: float = _RETRY_SECONDS, first: float = 0.0
+    ) -> None:
         def repeat() -> None:
-            pause, failure = 0.0, None
+            pause, failure = first, None
             while not self._database.closing.wait(pause):
                 earlier, failure = failure, self._attempt(what, job, failure)
                 if earlier and not failure:
                     _log.info("%s works again", what)
                 pause = retry if failure else seconds
 
-        self._threads.append(threading.Thread(target=repeat, name=what, daemon=True))
+        self._start(what, repeat)
+
+    def _start(self, what: str, job: Callable[[], None]) -> None:
+        self._threads.append(threading.Thread(target=job, name=what, daemon=True))
         self._threads[-1].start()
 
     def _attempt(self, what: str, job: Callable[[], None], last_failure: type | None = None) -> type | None:
@@ -95,7 +104,7 @@ class Upkeep:
                 self._keyring.refresh()
                 with self._database.reading() as connection:
                     versions = read_versions(connection)
-                weights = training.weight_versions(registries)
+                    weights = training.weight_versions(connection, registries.encoder.key)
             self._has_answered = True
         except UnavailableError:
             self._has_answered = False
@@ -111,23 +120,23 @@ class Upkeep:
             self._loading[name] = self._loaders.submit(self._load, name)
         if self._siblings and not stale:
             self._siblings.caught_up(moment)
-        if not self.is_ready:
-            self._check_ready(stale)
+        # Only those that have been stale since the start: a busy registry may never be up to date at a poll.
+        self._awaited = stale if self._awaited is None else self._awaited & stale
 
     def _follow_files(self, files: WatchedFiles) -> None:
         with self._siblings.turn if self._siblings else nullcontext():
             files.update(self._registries)
 
-    def _check_ready(self, stale: set[str]) -> None:
-        # Only those that have been stale since the start: a busy registry may never be up to date at a poll.
-        first = set(stale) if self._unloaded is None else self._unloaded
-        self._unloaded = {name for name in first & stale if not self._registries.held(name)}
-        if not self._unloaded and not (self._files and not self._registries.held(DEFAULT_REGISTRY)):
-            for registry in self._registries.all():
-                self._load(registry.name)
-            gc.freeze()  # or each full collection would walk every schema, and stall requests meanwhile
-            self.is_ready = True
-            _log.info("ready")
+    def _become_ready(self) -> None:
+        registries, files = self._registries, [DEFAULT_REGISTRY] if self._files else []
+        while self._awaited is None or not all(map(registries.held, [*self._awaited, *files])):
+            if self._database.closing.wait(0.01):
+                return
+        for registry in registries.all():
+            self._load(registry.name)
+        gc.freeze()  # or each full collection would walk every schema, and stall requests meanwhile
+        self.is_ready = True
+        _log.info("ready")
 
     def _load(self, name: str) -> None:
         def load() -> None:
@@ -136,6 +145,12 @@ class Upkeep:
 
         if self._attempt(f"loading the registry {name!r}", load):
             self._database.closing.wait(_RETRY_SECONDS)
+
+    def _prune(self) -> None:
+        # Unavailable: the database is down, which is logged elsewhere, or another replica is pruning.
+        with suppress(UnavailableError), self._database.lock("pruning", seconds=0):
+            if count := prune_vectors(self._registries):
+                _log.info("unused vectors deleted", extra={"fields": {"vectors": count}})
 
     def _train(self) -> None:
         registries = self._registries

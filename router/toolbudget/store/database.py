@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, func, inspect, make_url, select, text
 
 from toolbudget.store.errors import StoreError, UnavailableError
-from toolbudget.store.tables import SCHEMA_VERSION, VERSION_TABLE
+from toolbudget.store.tables import SCHEMA_VERSION, metadata, schema_version
 
 DEFAULT_DATABASE = "toolbudget.db"
 _LOCK_SECONDS = 120.0
@@ -127,29 +127,34 @@ class Database:
 
     def _migrate(self) -> None:
         with self.reading() as connection:
-            is_current = self._is_current(connection)
-        if is_current:
+            version = self._read_version(connection)
+            # Without it readers hold up writers, and a database that was restored from a dump lacks it.
+            has_log = not self.is_sqlite or connection.scalar(text("PRAGMA journal_mode")) == "wal"
+        if version == SCHEMA_VERSION and has_log:
             return
-        from toolbudget.store.migrations import upgrade  # Alembic is slow to import
-
         with self.lock("the schema"):
-            if self.is_sqlite:
+            if not has_log:
                 with self._connect() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             with self.writing() as connection:
-                if not self._is_current(connection):
+                if (version := self._read_version(connection)) is None:
+                    metadata.create_all(connection)
+                    connection.execute(schema_version.insert().values(version_num=SCHEMA_VERSION))
+                elif version != SCHEMA_VERSION:
+                    from toolbudget.store.migrations import upgrade  # Alembic is slow to import
+
                     upgrade(connection)
 
-    def _is_current(self, connection: Connection) -> bool:
-        if not inspect(connection).has_table(VERSION_TABLE):
-            return False
-        version = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}")) or ""
+    def _read_version(self, connection: Connection) -> str | None:
+        if not inspect(connection).has_table(schema_version.name):
+            return None
+        version: str = connection.scalar(select(schema_version)) or ""
         if version > SCHEMA_VERSION:
             raise StoreError(
                 f"{self.name} was written by a newer toolbudget (schema {version}; this one knows {SCHEMA_VERSION}) "
                 "and was left untouched. Upgrade toolbudget, or choose another with --database."
             )
-        return version == SCHEMA_VERSION
+        return version
 
 
 def in_chunks(items: Sequence[T], size: int = 900) -> Iterator[Sequence[T]]:

@@ -13,6 +13,7 @@ from toolbudget.formats.write import dump_tool
 from toolbudget.store.database import in_chunks
 from toolbudget.tool import Json, Origin, Pointer, Tool
 
+MAX_REGISTRY_TOOLS = 100_000
 MAX_TOOL_BYTES = 2 * 2**20
 _COMPACT = json.JSONEncoder(separators=(",", ":"))
 
@@ -37,7 +38,13 @@ def read_sent(entries: list[Any]) -> tuple[list[Tool], list[int]]:
         found = list(read_tools(entry, Origin(source, (at,)), server if isinstance(server, str) and server else None))
         tools += found
         passed_over += [] if found else [at]
+        check_count(max(len(tools), len(passed_over)))
     return tools, passed_over
+
+
+def check_count(count: int) -> None:
+    if count > MAX_REGISTRY_TOOLS:
+        raise LimitError(f"a registry holds at most {MAX_REGISTRY_TOOLS:,} tools")
 
 
 def definition_of(tool: Tool) -> Json:
@@ -62,5 +69,16 @@ def encode(tool: Tool) -> str:
 def decode(definitions: Sequence[str]) -> list[Tool]:
     # Tools parsed together share the strings of their keys; too many at once would hold up other threads.
     chunks = (json.loads(f"[{','.join(chunk)}]") for chunk in in_chunks(definitions, 100))
+    return [_read(entry) for chunk in chunks for entry in chunk]
+
+
+def as_stored(tool: Tool, definition: str) -> Tool:
+    """What `decode` will give for it. One that was sent as JSON is not parsed again, which would double the memory."""
+    was_sent = tool.origin and isinstance(tool.origin.source, _Sent)
+    return _read(definition_of(tool) if was_sent else json.loads(definition))
+
+
+def _read(entry: Json) -> Tool:
     # A source for each, or one tool that stays would keep those around it in memory.
-    return [tool for chunk in chunks for entry in chunk for tool in read_tools(entry, Origin(_Sent(entry), ()))]
+    (tool,) = read_tools(entry, Origin(_Sent(entry), ()))
+    return tool

@@ -4,18 +4,15 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from toolbudget.errors import LimitError
 from toolbudget.sources.load import check_unique
 from toolbudget.store import rows
-from toolbudget.store.definitions import decode, encode
+from toolbudget.store.definitions import as_stored, check_count, encode
 from toolbudget.store.errors import ConflictError
 from toolbudget.store.feedback import replace_feedback
 from toolbudget.store.live import Registries, no_registry
 from toolbudget.store.policy import Policy
 from toolbudget.store.registry import Entry, Registry, check_name, digest_of
 from toolbudget.tool import Json, Tool
-
-MAX_REGISTRY_TOOLS = 100_000
 
 
 class Edit:
@@ -29,6 +26,7 @@ class Edit:
         self._entries = dict(old.entries) if old else {}
         self._definitions: dict[str, str] = {}
         self._changed: list[Tool] = []
+        self._touched: set[str] = set()
 
     def existing(self) -> Registry:
         if not self.old:
@@ -36,18 +34,21 @@ class Edit:
         return self.old
 
     def replace(self, tools: Sequence[Tool]) -> None:
-        _check_count(len(tools))
+        check_count(len(tools))
         check_unique(tools)
+        self._touched.update(self._entries, (tool.id for tool in tools))
         self._entries = {tool.id: self._entry(tool, position) for position, tool in enumerate(tools)}
 
     def put(self, tool: Tool) -> None:
         """Change a tool in its place, or add it at the end."""
         same, last = self._entries.get(tool.id), next(reversed(self._entries.values()), None)
         self._entries[tool.id] = self._entry(tool, same.position if same else last.position + 1 if last else 0)
-        _check_count(len(self._entries))
+        self._touched.add(tool.id)
+        check_count(len(self._entries))
 
     def remove(self, id: str) -> None:
         del self._entries[id]
+        self._touched.add(id)
 
     def save(self, *, lint: bool = True) -> Registry:
         registries, old = self._registries, self.old
@@ -63,7 +64,7 @@ class Edit:
         new = Registry(self.name, secrets.token_hex(12), router, self._entries, self.policy, weights=weights)
         with registries.changing(self.name):
             with registries.database.writing() as connection:
-                rows.write_registry(connection, old, new, self._definitions)
+                rows.write_registry(connection, old, new, self._touched, self._definitions)
                 if self.feedback is not None:
                     replace_feedback(connection, self.name, self.feedback)
             return registries.hold(new)
@@ -82,8 +83,7 @@ class Edit:
         if known and known.digest == digest:
             return known if known.position == position else known._replace(position=position)
         self._definitions[digest] = definition
-        (stored,) = decode([definition])  # serve exactly what a restart would read
-        self._changed.append(stored)
+        self._changed.append(stored := as_stored(tool, definition))  # serve exactly what a restart would read
         return Entry(stored, digest, position)
 
 
@@ -95,8 +95,3 @@ def editing(registries: Registries, name: str) -> Iterator[Edit]:
         raise ConflictError(f"the registry {name!r} is served from files and is read-only; edit the files instead")
     with registries.database.lock(f"writing {name}"):
         yield Edit(registries, name, registries.refresh(name))
-
-
-def _check_count(count: int) -> None:
-    if count > MAX_REGISTRY_TOOLS:
-        raise LimitError(f"a registry holds at most {MAX_REGISTRY_TOOLS:,} tools, not {count:,}")

@@ -89,23 +89,26 @@ class Registries:
 
     def index(self, name: str, tools: Sequence[Tool], old: Registry | None) -> Router:
         """A router that is ready to answer for `tools`. `old` goes on serving as it is."""
-        vectors: VectorStore | None = None if name == self.reserved else self._vectors
         with self._vectors.indexing(name):
             if old:
                 router = copy.copy(old.router)
                 router.replace(tools)
             else:
-                router = Router(
-                    tools,
-                    encoder=self.encoder,
-                    bundled_examples=self._bundled_examples,
-                    model=self._model,
-                    vectors=vectors,
-                    progress=self._progress,
-                )
+                router = self.new_router(tools, None if name == self.reserved else self._vectors)
                 router.route("load what the first request would").to_dict()
         router.snapshot.scope((), None).total_tokens(counter_for(self._model))  # or the next request would count them
         return router
+
+    def new_router(self, tools: Sequence[Tool], vectors: VectorStore | None, *, lazy: bool = False) -> Router:
+        return Router(
+            tools,
+            encoder=self.encoder,
+            bundled_examples=self._bundled_examples,
+            model=self._model,
+            vectors=vectors,
+            progress=self._progress,
+            lazy=lazy,
+        )
 
     @contextmanager
     def changing(self, name: str, seconds: float = -1) -> Iterator[None]:

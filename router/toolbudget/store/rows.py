@@ -1,6 +1,6 @@
 """The SQL behind registries and their tools."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -50,8 +50,10 @@ def read_registry(connection: Connection, name: str, known: Container[str]) -> S
     return Stored(head.version, Policy.model_validate_json(head.policy), positions, definitions)
 
 
-def write_registry(connection: Connection, old: Registry | None, new: Registry, definitions: Mapping[str, str]) -> None:
-    """Write the difference, provided that `old` is still what is stored."""
+def write_registry(
+    connection: Connection, old: Registry | None, new: Registry, ids: Collection[str], definitions: Mapping[str, str]
+) -> None:
+    """Write the difference, which lies among `ids`, provided that `old` is still what is stored."""
     head = {"version": new.version, "policy": new.policy.model_dump_json()}
     if not old:
         connection.execute(registries.insert().values(name=new.name, **head))
@@ -60,19 +62,15 @@ def write_registry(connection: Connection, old: Registry | None, new: Registry, 
         if not connection.execute(unchanged.values(head)).rowcount:
             raise UnavailableError(f"the registry {new.name!r} was changed by another writer meanwhile")
     before = old.entries if old else {}
-    gone, come = _only_in(before, new.entries), _only_in(new.entries, before)
+    gone, come = _only_in(before, new.entries, ids), _only_in(new.entries, before, ids)
     row = (tools.c.registry == new.name) & (tools.c.digest == bindparam("key"))
     if deleted := [{"key": digest} for digest in gone if digest not in come]:
         connection.execute(tools.delete().where(row), deleted)
     if moved := [{"key": digest, "position": position} for digest, position in come.items() if digest in gone]:
         connection.execute(tools.update().where(row), moved)
-    added = [
-        {"registry": new.name, "digest": digest, "position": position, "definition": definitions[digest]}
-        for digest, position in come.items()
-        if digest not in gone
-    ]
-    if added:
-        connection.execute(tools.insert(), added)
+    for chunk in in_chunks(sorted(come.keys() - gone.keys(), key=come.__getitem__)):
+        added = [{"digest": digest, "position": come[digest], "definition": definitions[digest]} for digest in chunk]
+        connection.execute(tools.insert().values(registry=new.name), added)
 
 
 def delete_registry(connection: Connection, name: str) -> None:
@@ -81,5 +79,5 @@ def delete_registry(connection: Connection, name: str) -> None:
         connection.execute(table.delete().where(table.c.registry == name))
 
 
-def _only_in(these: dict[str, Entry], those: dict[str, Entry]) -> dict[str, int]:
-    return {entry.digest: entry.position for id, entry in these.items() if those.get(id) is not entry}
+def _only_in(these: dict[str, Entry], those: dict[str, Entry], ids: Collection[str]) -> dict[str, int]:
+    return {entry.digest: entry.position for id in ids if (entry := these.get(id)) and entry is not those.get(id)}

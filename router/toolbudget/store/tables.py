@@ -1,12 +1,13 @@
 """The current schema. A change here needs a migration, and a new `SCHEMA_VERSION`."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
 
-SCHEMA_VERSION = "0001"
-VERSION_TABLE = "toolbudget_version"
+SCHEMA_VERSION = "0002"
 metadata = MetaData()
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
+schema_version = Table("toolbudget_version", metadata, Column("version_num", String(32), primary_key=True))
+"""As Alembic would make it."""
 # JSON is kept as ASCII text: that keeps the order of keys, and characters that PostgreSQL's own types refuse.
 registries = Table(
     "toolbudget_registries",
@@ -28,6 +29,7 @@ vectors = Table(
     metadata,
     Column("key", Text, primary_key=True),
     Column("vector", LargeBinary, nullable=False),
+    Column("unused_since", Double),
 )
 feedback = Table(
     "toolbudget_feedback",

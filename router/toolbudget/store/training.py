@@ -6,7 +6,7 @@ import secrets
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from toolbudget.errors import LoadError
 from toolbudget.ranking.learned import Learned
@@ -28,7 +28,10 @@ def is_due(registries: Registries, registry: Registry) -> bool:
     """Once the feedback has grown by a tenth, so that all the training together takes time in step with it."""
     with registries.database.reading() as connection:
         query = select(weights.c.last_feedback, weights.c.rows).where(_own(registries, registry))
-        last, rows = connection.execute(query).first() or (0, 0)
+        trained = connection.execute(query).first()
+        if not trained and registry.weights:  # they are an earlier encoder's
+            return count_feedback(connection, registry.owner) > 0
+        last, rows = trained or (0, 0)
         return count_feedback(connection, registry.owner, last) >= max(LEAST_NEW_ROWS, rows // 10)
 
 
@@ -60,11 +63,11 @@ def training_lock(registry: Registry) -> str:
     return f"training {registry.owner}"
 
 
-def weight_versions(registries: Registries) -> dict[str, str | None]:
-    """By owner. Weights that were learned under another encoder do not count."""
-    query = select(weights.c.registry, weights.c.version).where(weights.c.encoder == registries.encoder.key)
-    with registries.database.reading() as connection:
-        return dict(connection.execute(query).all())
+def weight_versions(connection: Connection, encoder: str) -> dict[str, str | None]:
+    """By owner. Until this encoder has its own, the latest of another serve, for what they learned from words."""
+    query = select(weights.c.registry, weights.c.version).where(weights.c.version.is_not(None))
+    best_last = weights.c.encoder == encoder, weights.c.last_feedback, weights.c.encoder
+    return dict(connection.execute(query.order_by(*best_last)).all())
 
 
 def load_weights(registries: Registries, name: str) -> None:
@@ -72,10 +75,10 @@ def load_weights(registries: Registries, name: str) -> None:
         if not (registry := registries.held(name)):
             return
         with registries.database.reading() as connection:
-            own = _own(registries, registry)
-            if (version := connection.scalar(select(weights.c.version).where(own))) == registry.weights:
+            if (version := weight_versions(connection, registries.encoder.key).get(registry.owner)) == registry.weights:
                 return
-            data = connection.scalar(select(weights.c.data).where(own))
+            query = select(weights.c.data).where(weights.c.registry == registry.owner, weights.c.version == version)
+            data = connection.scalar(query)
         router = copy.copy(registry.router)
         try:
             router.learned = Learned.from_bytes(data) if data else None

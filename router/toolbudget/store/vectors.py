@@ -4,10 +4,12 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from toolbudget.store.database import Database, in_chunks
 from toolbudget.store.tables import vectors
+
+_READ = select(vectors.c.key, vectors.c.vector).where(vectors.c.key.in_(bindparam("keys", expanding=True)))
 
 
 class StoredVectors:
@@ -43,5 +45,5 @@ class StoredVectors:
 
     def _read(self, keys: Sequence[str]) -> dict[str, bytes]:
         with self._database.reading() as connection:
-            queries = (select(vectors).where(vectors.c.key.in_(chunk)) for chunk in in_chunks(keys))
-            return {key: vector for query in queries for key, vector in connection.execute(query).all()}
+            parts = (connection.execute(_READ, {"keys": chunk}).all() for chunk in in_chunks(keys))
+            return {key: vector for part in parts for key, vector in part}

@@ -1,4 +1,4 @@
-"""Alembic's scripts. They run when a database is opened, inside its transaction."""
+"""Alembic's scripts. They run when an older database is opened, inside its transaction."""
 
 from pathlib import Path
 

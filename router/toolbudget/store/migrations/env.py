@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from toolbudget.store.tables import VERSION_TABLE
+from toolbudget.store.tables import schema_version
 
-context.configure(context.config.attributes["connection"], version_table=VERSION_TABLE, transactional_ddl=True)
+context.configure(context.config.attributes["connection"], version_table=schema_version.name, transactional_ddl=True)
 context.run_migrations()
