@@ -8,13 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from toolbudget.budget.shares import Budget, Status
 from toolbudget.budget.standing import standing
-from toolbudget.server.bodies import answer
+from toolbudget.server.bodies import ParsedRoute, answer
 from toolbudget.server.route import Name, Tokens
 from toolbudget.server.service import service_of
 from toolbudget.tokens.request import RequestCount, count_request
 from toolbudget.tool import Json
 
-router = APIRouter(tags=["budget"])
+router = APIRouter(tags=["budget"], route_class=ParsedRoute)
 _EXAMPLE: Json = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "Refund the last payment."}]}
 Section = Literal["system", "tools", "retrieval", "history", "scratch", "headroom"]
 Marks = Annotated[

@@ -16,14 +16,14 @@ from toolbudget.fitting.retrieval import MOST_CANDIDATES, MOST_CHUNKS
 from toolbudget.formats.request import read_request
 from toolbudget.llm import ChatModel
 from toolbudget.server.access import grant_of
-from toolbudget.server.bodies import answer
+from toolbudget.server.bodies import ParsedRoute, answer
 from toolbudget.server.count import AboutRequest
 from toolbudget.server.service import enter, service_of
 from toolbudget.store.registry import NAME_PATTERN
 from toolbudget.tokens.request import RequestCount
 from toolbudget.tool import Json
 
-router = APIRouter(tags=["budget"])
+router = APIRouter(tags=["budget"], route_class=ParsedRoute)
 MAX_OWN_TOOLS = 2000
 Amount = Annotated[int, Field(ge=0, le=10**9)]
 

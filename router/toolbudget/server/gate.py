@@ -7,10 +7,11 @@ import time
 from collections import Counter
 
 from starlette.exceptions import HTTPException
+from starlette.requests import empty_receive
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolbudget.errors import InputError
-from toolbudget.server.bodies import Bodies, parse_body
+from toolbudget.server.bodies import Bodies
 from toolbudget.server.logs import REQUEST_ID
 from toolbudget.server.problems import problem, problem_for
 from toolbudget.server.service import Service
@@ -76,16 +77,10 @@ class Gate:
         limit = self._settings.max_upload_mb if is_upload else self._settings.max_body_mb
         self._in_progress[queue] += 1
         try:
-            with self._bodies.holding() as raw:
-                await self._bodies.read(raw, receive, headers.get("content-length", ""), limit * MEGABYTE)
-                body = b""
-                if raw:
-                    body, scope["state"]["values"] = await parse_body(raw, headers.get("content-type", ""))
-                scope["state"]["size"] = len(body)
-                await self._app(scope, _replaying(body, receive), send)
+            async with self._bodies.parsed(scope, headers, receive, limit * MEGABYTE):
+                await self._app(scope, empty_receive, send)
         finally:
             self._in_progress[queue] -= 1
-            scope["state"].pop("values", None)  # an idle connection keeps its last scope
         return None
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
@@ -97,12 +92,3 @@ class Gate:
             fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 2)}
             fields |= {"key": grant and grant.name, "registry": scope["state"].get("registry")}
             _log.info("request", extra={"fields": fields})
-
-
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    pending: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return pending.pop() if pending else await receive()
-
-    return replay

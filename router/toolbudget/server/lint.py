@@ -10,12 +10,13 @@ from toolbudget.lint.report import Report
 from toolbudget.lint.run import lint_tools
 from toolbudget.lint.settings import Settings
 from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS
+from toolbudget.server.bodies import ParsedRoute
 from toolbudget.server.route import Tokens
 from toolbudget.sources.load import value_tools
 from toolbudget.tool import Origin, Tool
 from toolbudget.walk import check_nesting
 
-router = APIRouter(tags=["lint"])
+router = APIRouter(tags=["lint"], route_class=ParsedRoute)
 
 
 class ToolsBody(BaseModel):

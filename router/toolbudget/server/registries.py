@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from toolbudget.errors import LoadError
 from toolbudget.server import etags
 from toolbudget.server.access import grant_of
-from toolbudget.server.bodies import answer, answer_list, body_value, described_body
+from toolbudget.server.bodies import ParsedRoute, answer, answer_list, body_value, described_body
 from toolbudget.server.etags import IfMatch, IfNoneMatch, etag
 from toolbudget.server.service import RegistryName, enter, service_of
 from toolbudget.store.archive import VERSION, VERSION_KEY, export_registry, import_registry
@@ -20,7 +20,7 @@ from toolbudget.store.policy import Policy
 from toolbudget.store.registry import Registry
 from toolbudget.tool import Json
 
-router = APIRouter(prefix="/v1/registries", tags=["registries"])
+router = APIRouter(prefix="/v1/registries", tags=["registries"], route_class=ParsedRoute)
 TOOL_SCHEMA = {
     "type": "object",
     "description": "A tool in any provider's shape, which may also carry `server`, `tags` and `examples`.",

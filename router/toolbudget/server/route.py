@@ -13,12 +13,12 @@ from toolbudget.router import Router
 from toolbudget.router.options import MAX_TOOLS
 from toolbudget.selection.result import LeftOut, Match, Reason
 from toolbudget.server.access import grant_of
-from toolbudget.server.bodies import answer
+from toolbudget.server.bodies import ParsedRoute, answer
 from toolbudget.server.service import enter
 from toolbudget.store.registry import DEFAULT_REGISTRY, NAME_PATTERN
 from toolbudget.tool import Json
 
-router = APIRouter(tags=["routing"])
+router = APIRouter(tags=["routing"], route_class=ParsedRoute)
 _tracer = trace.get_tracer("toolbudget")
 Name = Annotated[str, Field(max_length=1000)]
 Names = Annotated[list[Name], Field(max_length=MAX_TOOLS)]

@@ -4,10 +4,11 @@ from fastapi import APIRouter
 
 from toolbudget.lint.trim import Level
 from toolbudget.lint.trim.catalog import report_changes, trim_in_place
+from toolbudget.server.bodies import ParsedRoute
 from toolbudget.server.lint import ToolsBody
 from toolbudget.tool import Json
 
-router = APIRouter(tags=["lint"])
+router = APIRouter(tags=["lint"], route_class=ParsedRoute)
 
 
 class TrimBody(ToolsBody):
