@@ -1,13 +1,15 @@
 """The one JSON Schema walker. It follows keywords, so a parameter named `title` is never taken for one."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 from toolbudget.config import MAX_NESTING
 from toolbudget.errors import LimitError
 from toolbudget.tool import Json, Pointer
 
+TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 UNIONS = ("anyOf", "oneOf", "allOf")
 DEFINITIONS = ("$defs", "definitions")
 SCHEMA_MAPS = frozenset({"properties", "patternProperties", "dependentSchemas", "dependencies", *DEFINITIONS})
@@ -54,18 +56,29 @@ def resolve_ref(root: Json, ref: object) -> Json | bool | None:
     if not isinstance(ref, str):
         return None
     base, _, fragment = ref.partition("#")
-    target: Any = next((node for _, node in walk(root) if node.get("$id") == base), None) if base else root
+    target: Any = _with_id(root, base) if base else root
     if target is not None and fragment and not fragment.startswith("/"):
-        named = (node for _, node in walk(target) if node.get("$anchor") == fragment or node.get("$id") == ref)
-        return next(named, None)
+        names = (("$anchor", fragment), ("$dynamicAnchor", fragment), ("$id", f"#{fragment}"), ("$id", ref))
+        return next((node for _, node in walk(target) if any(node.get(key) == name for key, name in names)), None)
     for step in unquote(fragment).split("/")[1:]:
-        if isinstance(target, list) and step.isdecimal() and int(step) < len(target):
+        if isinstance(target, list) and step.isdecimal() and len(step) < 10 and int(step) < len(target):
             target = target[int(step)]
         elif isinstance(target, dict):
             target = target.get(step.replace("~1", "/").replace("~0", "~"))
         else:
             return None
     return target if isinstance(target, dict | bool) else None
+
+
+def _with_id(root: Json, uri: str) -> Json | None:
+    """The subschema whose `$id` is `uri`. Either may be relative to the root's, as in a bundled schema."""
+    base, last_step = str(root.get("$id", "")), uri.rpartition("/")[2]
+    for _, node in walk(root):
+        if isinstance(own := node.get("$id"), str) and (own := own.removesuffix("#")).endswith(last_step):
+            with suppress(ValueError):  # not a URI
+                if own == uri or urljoin(base, own) == urljoin(base, uri):
+                    return node
+    return None
 
 
 def applicable(root: Json, schemas: Iterable[object]) -> list[Json]:

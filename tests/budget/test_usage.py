@@ -107,3 +107,7 @@ def test_a_response_with_an_odd_model_or_latency_still_gives_its_counts():
     response = {"usage": {"prompt_tokens": 9}, "model": 5, "metrics": {"latencyMs": "slow"}}
     record = usage_record({"model": "gpt-4.1", "messages": []}, response)
     assert (record.model, record.latency_ms, record.billed_input_tokens) == ("gpt-4.1", None, 9)
+
+
+def test_what_geminis_built_in_tools_feed_back_is_billed_as_input():
+    assert read_billed({"usageMetadata": GEMINI | {"toolUsePromptTokenCount": 40}}).input == 140

@@ -95,6 +95,24 @@ def test_sarif_points_at_the_line_of_the_fault(cli, suffix):
     assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "invalid-schema"
 
 
+def test_sarif_has_what_code_scanning_requires(cli):
+    Path("odd_names.py").write_text(r"TOOLS = [{'name': r'\[a](1) {0}', 'inputSchema': {'type': 'object'}}]")
+    (run,) = json.loads(cli("lint", "--import", "odd_names:TOOLS", "--format", "sarif")[1])["runs"]
+    assert all(rule["fullDescription"]["text"] and rule["help"]["text"] for rule in run["tool"]["driver"]["rules"])
+    assert run["results"]
+    for result in run["results"]:
+        assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+        assert r"\\\[a\](1) {{0}}" in result["message"]["text"]
+
+
+def test_code_hosts_get_a_files_real_path_from_the_root_of_the_repository(cli, monkeypatch):
+    Path("app/tools").mkdir(parents=True)
+    write("app/tools/a.json", tool(words=1100))
+    Path("app/link").symlink_to("tools")
+    monkeypatch.chdir("app")
+    assert cli("lint", "link/a.json", "--format", "github")[1].startswith("::error file=app/tools/a.json,")
+
+
 def test_tool_text_stays_text_in_every_format(cli):
     name = "a\n::error::b %0A ##[x] \x1b[2J <img> | [l](u) @me"
     write("a,b.json", tool(name, 1100))

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft7Validator, Draft202012Validator
 
-from tests.lint.support import json_values, make, obj, places
+from tests.lint.support import accepts, json_values, make, obj, places
 from toolbudget import collapse, lint_tools, trim_tool
 from toolbudget.errors import InputError, LimitError
 from toolbudget.formats.providers import FORMATS, get_format
@@ -197,3 +197,24 @@ def test_strict_gives_way_where_the_provider_would_refuse_it(provider, schema, f
     assert write_entry(prepared.tool, shape)["strict"] is (fault is None)
     assert prepared.tool.schema == schema and tool.extras == {"strict": True}
     assert [fault in message for message in places([tool], "provider-refuses", "message")] == [True] * bool(fault)
+
+
+@pytest.mark.parametrize(
+    ("ref", "name"),
+    [
+        ("#street", {"$dynamicAnchor": "street"}),
+        ("/schemas/street", {"$id": "https://example.com/schemas/street"}),
+        ("https://example.com/schemas/street", {"$id": "street#"}),
+    ],
+)
+def test_every_way_of_naming_a_subschema_resolves(ref, name):
+    root = {"$id": "https://example.com/schemas/order", "$defs": {"street": {"type": "string", **name}}}
+    schema = root | obj(to={"$ref": ref})
+    assert not accepts(schema, {"to": 1})
+    assert not places([make(schema)], "unresolved-ref")
+    assert places([make(root | obj(to={"$ref": f"{ref}s"}))], "unresolved-ref")
+
+
+@pytest.mark.parametrize("ref", ["#/required/" + "9" * 5000, "http://[street"], ids=["index", "uri"])
+def test_a_malformed_reference_is_a_finding(ref):
+    assert places([make(obj("to", to={"$ref": ref}) | {"$id": "street"})], "unresolved-ref")

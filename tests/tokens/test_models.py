@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
 from toolbudget import describe_model
 from toolbudget.errors import InputError, UnknownModelError
+from toolbudget.tokens import price_list
 from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.models import Prices, model_info
 
@@ -42,6 +44,21 @@ def test_an_unknown_model_needs_a_window_and_no_model_has_a_default():
     assert (model_info("in-house-7b", 8000).window, model_info("in-house-7b", 8000).window_source) == (8000, "given")
     assert (model_info(None).window, model_info(None).window_source) == (128_000, "default")
     assert model_info("gpt-4o", 8000).prices == model_info("gpt-4o").prices
+
+
+def test_a_price_does_not_depend_on_the_hour_at_which_it_is_looked_up(monkeypatch):
+    found = []
+    for hour in (3, 8, 20):
+
+        class Clock(datetime):
+            @classmethod
+            def now(cls, tz=None, hour=hour):
+                return datetime.now(tz).replace(hour=hour)
+
+        monkeypatch.setattr(price_list, "datetime", Clock)
+        found.append(price_list._search("deepseek-chat")["prices"])
+    assert found[0] == found[1] == found[2]
+    assert found[0]["input"] > 0
 
 
 def test_a_requests_cost_follows_the_cache_and_the_tiers():

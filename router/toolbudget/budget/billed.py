@@ -82,5 +82,6 @@ def _tokens(usage: Json) -> tuple[int, int, int, int] | None:
     if usage.keys() & {"promptTokenCount", "prompt_token_count"}:
         output = total("candidatesTokenCount", "thoughtsTokenCount", "candidates_token_count", "thoughts_token_count")
         read = total("cachedContentTokenCount", "cached_content_token_count")
-        return total("promptTokenCount", "prompt_token_count"), output, read, 0
+        by_tools = total("toolUsePromptTokenCount", "tool_use_prompt_token_count")  # what built-in tools fed back
+        return total("promptTokenCount", "prompt_token_count") + by_tools, output, read, 0
     return None

@@ -13,11 +13,10 @@ from toolbudget.lint.trim import Trimmed, trim_with_report
 from toolbudget.lint.trim.removal import SCHEMA, Removal
 from toolbudget.lint.worst_turn import WorstTurn, worst_turn
 from toolbudget.tool import Json, Pointer, Tool
-from toolbudget.walk import walk
+from toolbudget.walk import TYPES, walk
 
 Severity = Literal["error", "warning", "advice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
-_TYPE_NAMES = frozenset({"string", "object", "array", "number", "integer", "boolean", "null"})
 _MAX_SEARCH = 1_000_000
 
 
@@ -72,7 +71,7 @@ class Entry:
                     texts.append(((*pointer, key), key))
                 if isinstance(item, dict | list):
                     pending.append(((*pointer, key), item))
-                elif isinstance(item, str) and item not in _TYPE_NAMES:
+                elif isinstance(item, str) and item not in TYPES:
                     texts.append(((*pointer, key), item))
         return texts
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
 
+from toolbudget.budget.shares import Budget
 from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.models import model_info
 from toolbudget.tool import Tool
 
 _TOOLS_A_TURN = 5
-_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -28,4 +28,4 @@ def worst_turn(sizes: Sequence[tuple[Tool, int]], model: str | None, window: int
     window = model_info(model, window).window
     worst = nlargest(_TOOLS_A_TURN, ((size, tool.id) for tool, size in sizes))
     tokens = sum(cost for cost, _ in worst) + (counter_for(model).overhead() if model and worst else 0)
-    return WorstTurn([name for _, name in worst], tokens, model, window, int(window * _SHARE + 1e-6))
+    return WorstTurn([name for _, name in worst], tokens, model, window, Budget(window).ceiling("tools"))

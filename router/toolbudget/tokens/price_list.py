@@ -1,8 +1,6 @@
 """Look a model up in genai-prices. That takes longer to import than a whole run may, so answers are kept on disk."""
 
-import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolbudget.atomic import write_atomically
 from toolbudget.config import cache_dir
@@ -20,7 +18,7 @@ from toolbudget.tool import Json
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_FORMAT = 2
+_FORMAT = 3
 _MOST_REMEMBERED = 500
 _LONGEST_NAME = 300
 PRICE_NAMES = ("input", "cache_read", "cache_write", "output")
@@ -56,8 +54,7 @@ def _stamp() -> str:
     spec = find_spec("genai_prices")
     data = Path(spec.origin or "" if spec else "").with_name("data.py")
     status = data.stat()
-    facts = (_FORMAT, status.st_size, status.st_mtime_ns)
-    return hashlib.sha256(os.fsencode(data) + repr(facts).encode()).hexdigest()[:16]
+    return f"{_FORMAT} {status.st_size} {status.st_mtime_ns} {data}"
 
 
 def _search(model: str) -> Json:
@@ -108,15 +105,21 @@ def _spellings(model: str) -> Iterator[str]:
         yield (name := _RELEASE.sub("", name))
 
 
+def _base(price: Any) -> float:
+    return float(getattr(price, "base", price))
+
+
 def _prices(entry: "ModelInfo") -> Json:
-    listed = vars(entry.get_prices(datetime.now(UTC)))
+    # Some prices fall at night. A budget takes the dearest, whatever the hour at which it asks.
+    hours = (vars(entry.get_prices(datetime.now(UTC).replace(hour=hour))) for hour in range(24))
+    listed = max(hours, key=lambda prices: _base(prices.get("input_mtok") or 0))
     prices = {name: price for name in PRICE_NAMES if (price := listed.get(f"{name}_mtok")) is not None}
     tiers = {
         name: [[tier.start, float(tier.price)] for tier in price.tiers]
         for name, price in prices.items()
         if hasattr(price, "tiers")
     }
-    found = {"prices": {name: float(getattr(price, "base", price)) for name, price in prices.items()}, "tiers": tiers}
+    found = {"prices": {name: _base(price) for name, price in prices.items()}, "tiers": tiers}
     starts = (
         (getattr(price.constraint, "start_date", None) for price in entry.prices)
         if isinstance(entry.prices, list)

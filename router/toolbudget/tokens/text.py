@@ -6,8 +6,7 @@ from functools import cache
 from operator import itemgetter
 
 from toolbudget.tokens.starter import Starter
-from toolbudget.tokens.vocabulary import encoding as encoding
-from toolbudget.tokens.vocabulary import loaded, unzipped
+from toolbudget.tokens.vocabulary import encoding, loaded, unzipped
 
 COST_UNITS = 10
 # tiktoken's pattern overflows its stack on a long enough run of spaces, so long text is counted in pieces.

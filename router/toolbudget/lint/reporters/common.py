@@ -1,5 +1,6 @@
 """Wording and tables that the reporters share."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,9 +34,11 @@ def describe(place: Place) -> str:
 
 
 def repository_path(file: str) -> str:
-    """Code hosts match findings to files by their path from the working folder."""
-    path = Path(file)
-    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+    """Code hosts match a finding to a file by its path from the root of the repository, and follow no link."""
+    here = Path.cwd().resolve()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    path = Path(os.path.realpath(file))
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 def closing_lines(report: Report, changes: int = 10) -> Iterator[str]:

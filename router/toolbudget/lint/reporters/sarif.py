@@ -10,6 +10,7 @@ from toolbudget.lint.rules import RULES
 from toolbudget.tool import Json
 
 _LEVELS = {"error": "error", "warning": "warning", "advice": "note"}
+_ESCAPES = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 _MAX_RELATED = 99  # GitHub shows a result's first 100 locations
 
 
@@ -20,6 +21,7 @@ def as_sarif_text(report: Report) -> str:
         {
             "id": rule.id,
             "shortDescription": {"text": rule.summary},
+            "fullDescription": {"text": f"{rule.summary}. {rule.fix}"},
             "help": {"text": rule.fix},
             "defaultConfiguration": {"level": _LEVELS[rule.severity]},
         }
@@ -52,14 +54,17 @@ def _result(finding: Finding) -> Json:
 
 
 def _message(text: str) -> Json:
-    """In SARIF, square brackets make a link."""
-    return {"text": text.replace("[", "\\[").replace("]", "\\]")}
+    """In SARIF, square brackets make a link and braces a placeholder."""
+    return {"text": text.translate(_ESCAPES)}
 
 
 def _location(place: Place) -> Json:
-    location: Json = {"logicalLocations": [{"name": place.tool, "fullyQualifiedName": f"{place.tool}#/{place.path}"}]}
     if place.file:
         path = repository_path(place.file)
         uri = Path(path).as_uri() if Path(path).is_absolute() else quote(path, errors="surrogateescape")
-        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}
-    return location
+    else:  # GitHub refuses a whole upload over one result without a file, so a live or imported tool's id stands in
+        uri = quote(place.tool, safe="", errors="replace")
+    return {
+        "logicalLocations": [{"name": place.tool, "fullyQualifiedName": f"{place.tool}#/{place.path}"}],
+        "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line or 1}},
+    }

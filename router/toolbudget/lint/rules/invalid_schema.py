@@ -9,9 +9,8 @@ from toolbudget.lint.places import entry_of, in_entry
 from toolbudget.lint.rule import Entry, Problem, Rule
 from toolbudget.lint.trim.removal import SCHEMA
 from toolbudget.tool import Json, Pointer
-from toolbudget.walk import DEFINITIONS, UNIONS, children
+from toolbudget.walk import DEFINITIONS, TYPES, UNIONS, children
 
-_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _RECENT = re.compile(r"draft-07|2019-09|2020-12|^$")
 # JavaScript's spellings, which Python's parser would stumble over.
 _JAVASCRIPT = re.compile(r"\\[pPu]\{[^}]*\}|\\k<[^>]*>|\\[^\W\ddDwWsSbB]|(\\.)|\[\^?\]", re.DOTALL)
@@ -41,7 +40,7 @@ _PLAINLY_RIGHT: dict[str, Callable[[Any], bool]] = {
         ("properties", *DEFINITIONS),
         lambda value: value == {} or (type(value) is dict and _are(dict, [*value.values()])),
     ),
-    "type": lambda value: value in _TYPES or (_are(str, value) and len(set(value) & {*_TYPES}) == len(value)),
+    "type": lambda value: value in TYPES or (_are(str, value) and len(set(value) & {*TYPES}) == len(value)),
     "required": lambda value: value == [] or (_are(str, value) and len(set(value)) == len(value)),
     "enum": _is(list),
     "examples": _is(list),
