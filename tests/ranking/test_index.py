@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from toolbudget import Router, Tool, load_tools
+from toolbudget.config import cache_dir
 from toolbudget.errors import EncoderError
 from toolbudget.ranking import hub
-from toolbudget.ranking.encoders import get_encoder
+from toolbudget.ranking.encoders import FastembedEncoder, get_encoder
 from toolbudget.ranking.examples import bundled_examples
 from toolbudget.ranking.glossary import gloss
 from toolbudget.ranking.keywords import K1, B, Keywords, make_bag
@@ -100,6 +101,21 @@ def test_offline_with_an_empty_cache_names_the_fix(tmp_path):
     code = "from toolbudget import Router; Router([{'name': 'a'}])"
     start = run_python(code, TOOLBUDGET_CACHE=str(tmp_path), HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
     assert b"Connect once" in start.communicate()[1]
+
+
+def test_loading_the_encoder_leaves_no_telemetry_identifier(tmp_path):
+    variables = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "TOOLBUDGET_CACHE": str(cache_dir())}
+    get_encoder()
+    code = "import os; os.environ.pop('ORT_DISABLE_TELEMETRY'); import toolbudget; toolbudget.Router([{'name': 'a'}])"
+    start = run_python(code, **variables)
+    assert start.wait() == 0 and not list(tmp_path.iterdir())
+
+
+def test_word_pieces_agree_with_the_hub_tokenizer():
+    words = "open kubernetes überprüfen naïve s3 100 ? # сообщение x qzxqzxqzxqzx".split()
+    theirs = FastembedEncoder(hub.BASE_MODEL)._model.model.tokenizer
+    for word in words:
+        assert get_encoder().pieces.encode([word])[0][1:-1] == list(theirs.encode(word).ids)[1:-1][:3]
 
 
 def test_keyword_scores_agree_with_bm25s():

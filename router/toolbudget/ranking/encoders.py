@@ -1,10 +1,12 @@
 """Turn text into unit vectors: with the tuned default, any fastembed model, a local folder or an endpoint."""
 
 import hashlib
+import json
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,7 @@ from toolbudget.ranking.weights import DATA, Floats, unit
 
 _FOLDER_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _INDEXING_PAUSES = (1.0, 5.0, 20.0)
+_THREADS = 1  # a short text gains little from more, and concurrent requests each get a core
 _registering = threading.Lock()
 
 
@@ -49,11 +52,17 @@ class TunedEncoder(Encoder):
     """MiniLM tuned for routing. One pass serves a whole request: each view is pooled from its own tokens."""
 
     def __init__(self, difference: Path = DATA / "encoder.npz") -> None:
+        # Not through fastembed, which pools only whole texts and takes a third of a second to import.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import; without it, onnxruntime calls home
+        from onnxruntime import InferenceSession, SessionOptions
+
         folder = hub.tuned_folder(difference)
         self.key = folder.name
-        # fastembed pools a whole text, and the views need each token's vector.
-        loaded = _load_folder(self.key, folder, hub.MODEL_FILE).model
-        self._session, self.pieces = loaded.model, Pieces(loaded.tokenizer)
+        options = SessionOptions()
+        options.intra_op_num_threads = _THREADS
+        with _loading(folder):
+            self._session = InferenceSession(folder / hub.MODEL_FILE, options, ["CPUExecutionProvider"])
+            self.pieces = Pieces(json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"])
 
     def embed(self, texts: Sequence[str]) -> Floats:
         return unit(np.array([self._pool([gloss(text)], [(0, 1)])[0] for text in texts]))
@@ -86,7 +95,7 @@ class FastembedEncoder(Encoder):
         elif any(known["model"].lower() == model.lower() for known in TextEmbedding.list_supported_models()):
             self.key = model
             try:
-                self._model = TextEmbedding(model, cache_dir=str(cache_dir() / "models"), threads=1)
+                self._model = TextEmbedding(model, cache_dir=str(cache_dir() / "models"), threads=_THREADS)
             except Exception as error:  # fastembed passes on the errors of each source that it tries
                 raise EncoderError(f"cannot load {model}: {error}") from error
         else:
@@ -167,8 +176,13 @@ def _load_folder(key: str, folder: Path, file: str) -> Any:
         if all(known["model"] != key for known in TextEmbedding.list_supported_models()):
             # Its `dim` and source are only for listings.
             TextEmbedding.add_custom_model(key, PoolingType.MEAN, True, ModelSource(hf=key), dim=1, model_file=file)
+    with _loading(folder):
+        return TextEmbedding(key, cache_dir=str(folder), specific_model_path=str(folder), threads=_THREADS)
+
+
+@contextmanager
+def _loading(folder: Path) -> Iterator[None]:
     try:
-        # One thread: a short text gains little from more, and concurrent requests each get a core.
-        return TextEmbedding(key, cache_dir=str(folder), specific_model_path=str(folder), threads=1)
+        yield
     except Exception as error:  # onnxruntime's and tokenizers' errors share no base class
         raise EncoderError(f"cannot load the model in {folder}: {error}") from error

@@ -5,14 +5,13 @@ import unicodedata
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from toolbudget.ranking.words import STOP_WORDS, split_words, stem
+from toolbudget.ranking.words import STOP_WORDS, split_words, stem, without_accents
 
 _STEMMERS = {"es": "spanish", "pt": "portuguese", "fr": "french", "it": "italian", "de": "german", "ru": "russian"}
 _LATIN = ("es", "pt", "fr", "it", "de")
 _SCRIPTS = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u3400-\u9fff]", "ru": "[\u0400-\u04ff]"}
 _UNSPACED_RUN = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 _LETTERS = re.compile(r"[^\W\d_]+")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _ENCLITIC = re.compile("(?:[mts]e)?(?:l[aeio]s?|me|mi|nos)$")
 _PUNCTUATION = str.maketrans({"。": ". ", "、": ", ", "，": ", ", "；": "; ", "？": "? ", "！": "! ", "¿": "", "¡": ""})
 _ONLY_ENGLISH = STOP_WORDS - set("a i am an as do he id im in me on or so us was will also has her".split())
@@ -41,10 +40,11 @@ def detect_language(text: str) -> str | None:
     if english > 0.12 * len(words) or not words:
         return None
     unknown = [word for word in words if _may_be_foreign(word)]
-    if len(unknown) < 2 and text.isascii():
+    needed = max(1 + text.isascii(), 0.3 * len(words), english + 1)
+    if len(unknown) < needed:
         return None
     hits, language = max((sum(_look_up(word, code) is not None for word in unknown), code) for code in _LATIN)
-    return language if hits >= max(1 + text.isascii(), 0.3 * len(words), english + 1) else None
+    return language if hits >= needed else None
 
 
 @lru_cache(maxsize=50_000)
@@ -69,7 +69,7 @@ def _gloss_compound(word: str) -> str | None:
 @lru_cache(maxsize=50_000)
 def _look_up(word: str, language: str) -> str | None:
     exact, stems = _lexicon(language)
-    found = exact.get(_fold(word))
+    found = exact.get(without_accents(word))
     if found is None and len(word) > 3 and _may_be_foreign(word):
         forms = (word, _ENCLITIC.sub("", word)) if language in ("es", "it", "pt") else (word,)
         found = next((stems[key] for form in forms if (key := _stem_key(form, language)) in stems), None)
@@ -83,7 +83,10 @@ def _gloss_run(run: str, language: str) -> str:
     while at < len(run):
         pieces = (run[at:end] for end in range(min(len(run), at + _LONGEST_ENTRY), at, -1))
         matches = (
-            (piece, lexicon[key]) for piece in pieces for lexicon in lexicons if (key := _fold(piece)) in lexicon
+            (piece, lexicon[key])
+            for piece in pieces
+            for lexicon in lexicons
+            if (key := without_accents(piece)) in lexicon
         )
         piece, english = next(matches, (run[at], ""))
         words.append(english)
@@ -91,13 +94,8 @@ def _gloss_run(run: str, language: str) -> str:
     return " ".join(filter(None, words))
 
 
-def _fold(word: str) -> str:
-    """People often type without accents."""
-    return word if word.isascii() or word[0] > "\u3000" else _ACCENTS.sub("", unicodedata.normalize("NFD", word))
-
-
 def _stem_key(word: str, language: str) -> str:
-    return _fold(stem(word, _STEMMERS[language]))
+    return without_accents(stem(word, _STEMMERS[language]))
 
 
 @cache
@@ -122,5 +120,5 @@ def _lexicon(language: str) -> tuple[dict[str, str], dict[str, str]]:
                 word = word.replace(" ", "")
             elif english != _DROPPED and len(key := _stem_key(word, language)) > 2:
                 stems.setdefault(key, english)
-            exact.setdefault(_fold(word), "" if english == _DROPPED else english)
+            exact.setdefault(without_accents(word), "" if english == _DROPPED else english)
     return exact, stems

@@ -1,29 +1,37 @@
 """Token ids for the default encoder, the same in training and in use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
-from toolbudget.ranking.words import LINKING_WORDS, condense
+from toolbudget.ranking.words import LINKING_WORDS, condense, without_accents
 
-_START, _END, _FULL_STOP, _UNKNOWN = 101, 102, 1012, 100
+START, END, _FULL_STOP = 101, 102, 1012
 _PIECES_PER_WORD = 3  # the rest of a rare word or identifier costs time and says little
 _MAX_TOKENS = 160
 _RUNS_ON = frozenset({*LINKING_WORDS, "and", "then", "so", "but"})
 
 
 class Pieces:
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+    """BERT's word pieces. They are cut here because `tokenizers` is slow to load, and changed its API at 1.0."""
+
+    def __init__(self, vocabulary: Mapping[str, int]) -> None:
+        self.vocabulary = vocabulary
         self._of_word = lru_cache(maxsize=100_000)(self._encode_word)
 
     def _encode_word(self, word: str) -> tuple[int, ...]:
-        ids = self._tokenizer.encode(word[:40], add_special_tokens=False).ids
-        return tuple(piece for piece in ids if piece not in (0, _UNKNOWN))[:_PIECES_PER_WORD]
+        rest, ids = without_accents(word[:40]), list[int]()
+        while rest and len(ids) < _PIECES_PER_WORD:
+            mark = "##" if ids else ""
+            size = next((size for size in range(len(rest), 0, -1) if mark + rest[:size] in self.vocabulary), 0)
+            if not size:
+                break
+            ids.append(self.vocabulary[mark + rest[:size]])
+            rest = rest[size:]
+        return tuple(ids)
 
     def encode(self, parts: Sequence[str]) -> tuple[list[int], list[int]]:
         """The ids of `parts` as one text, and the offsets at which each part starts and the last ends."""
-        ids, bounds = [_START], [0]
+        ids, bounds = [START], [0]
         for at, words in enumerate(map(condense, parts)):
             if at:
                 # A part that runs on from the last needs no stop, unless the last would then have no token.
@@ -31,7 +39,7 @@ class Pieces:
                     ids.append(_FULL_STOP)
                 bounds.append(len(ids))
             ids += [piece for word in words for piece in self._of_word(word)][: max(0, _MAX_TOKENS - len(ids))]
-        ids.append(_END)
+        ids.append(END)
         return ids, [*bounds, len(ids)]
 
     def is_english(self, text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import unicodedata
 import zlib
 from functools import lru_cache
 from itertools import chain
@@ -25,6 +26,7 @@ _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]+|[#@$%?]")
 _CHUNK = re.compile(r"[\w'’]{1,200}")
 _IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _stemmers = threading.local()  # a stemmer may not be shared between threads
 
 
@@ -36,6 +38,11 @@ def split_name(name: str) -> str:
 def split_words(text: str) -> list[str]:
     text = text.lower()
     return _WORD.findall(_CONTRACTION.sub("", text) if "'" in text or "’" in text else text)
+
+
+def without_accents(word: str) -> str:
+    """People often type without them. Marks in East Asian scripts are not accents."""
+    return word if word.isascii() or word[0] > "\u3000" else _ACCENTS.sub("", unicodedata.normalize("NFD", word))
 
 
 def condense(text: str) -> list[str]:
@@ -68,6 +75,8 @@ def terms(text: str) -> list[int]:
 
 @lru_cache(maxsize=100_000)
 def _chunk_terms(chunk: str) -> tuple[int, ...]:
+    if chunk.isascii() and chunk.isalpha() and chunk[1:].islower():  # most words, and the quick way
+        return () if (word := chunk.lower()) in STOP_WORDS else (term_id(stem(word)),)
     found = []
     # Both readings, since `GitHub` is one word and `getIssue` two.
     words = split_words(chunk) + ([] if chunk[1:].islower() else split_words(_CAMEL_HUMP.sub(" ", chunk)))

@@ -22,7 +22,7 @@ from toolbudget.ranking.vectors import DiskVectors, Progress, VectorStore
 from toolbudget.router.choosing import Chooser
 from toolbudget.router.options import Options, Settings
 from toolbudget.router.rewriting import Rewriter
-from toolbudget.router.scope import Scope
+from toolbudget.router.scope import Scope, scopes_of
 from toolbudget.router.snapshot import Ranked, Snapshot
 from toolbudget.selection.result import Match, Selection
 from toolbudget.selection.shelf import Call, Shelf
@@ -202,7 +202,8 @@ class Router:
     def _build(self, tools: list[Tool], previous: Snapshot | None) -> Snapshot:
         catalog = Catalog(tools, previous.catalog if previous else None)
         shelf = Shelf(catalog, _collapse_map(self._collapse, tools), previous.shelf if previous else None)
-        scope = Scope(catalog, shelf, self._settings.filters, None)  # a wrong filter or pin fails before indexing
+        scopes = scopes_of(catalog, shelf)
+        scope = scopes(self._settings.filters, None)  # a wrong filter or pin fails before indexing
         for name in self._settings.pinned:
             scope.require(name, "pin")
         bundled = find_bundled_examples(tools) if self._use_bundled else [()] * len(tools)
@@ -212,7 +213,7 @@ class Router:
         index = Index(
             tools, examples, self._encoder, self._vectors, self._progress, previous.index if previous else None
         )
-        return Snapshot(catalog, shelf, index, previous.learned if previous else None)
+        return Snapshot(catalog, shelf, scopes, index, previous.learned if previous else None)
 
 
 def _collapse_map(choice: "CollapseMap | bool | str | os.PathLike[str]", tools: list[Tool]) -> "CollapseMap | None":

@@ -1,5 +1,8 @@
 """The tools that a set of filters leaves."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,3 +50,11 @@ class Scope:
             each = self._shelf.plain_tokens(self.tools, counter)
             self._totals[counter.family] = each + (counter.overhead() if self.tools else 0)
         return self._totals[counter.family]
+
+
+Scopes = Callable[[tuple[Filter, ...], Filter | None], Scope]
+
+
+def scopes_of(catalog: Catalog, shelf: Shelf) -> Scopes:
+    """Each is kept, since working one out reads every tool."""
+    return lru_cache(maxsize=64)(partial(Scope, catalog, shelf))

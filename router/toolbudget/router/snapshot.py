@@ -1,8 +1,7 @@
 """One version of a registry, and ranking against it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import prod
 
@@ -15,7 +14,7 @@ from toolbudget.ranking.learned import Learned
 from toolbudget.ranking.ranker import Ranking
 from toolbudget.ranking.request import Request, read_request
 from toolbudget.ranking.variety import demote_copies
-from toolbudget.router.scope import Scope
+from toolbudget.router.scope import Scope, Scopes
 from toolbudget.selection.shelf import Shelf
 
 _RECENT_TURNS = 3
@@ -41,13 +40,16 @@ class Ranked:
         return self.ranking.confidence(sent) if self.ranking and ids else 0.0
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
-    def __init__(self, catalog: Catalog, shelf: Shelf, index: Index, learned: Learned | None) -> None:
-        self.catalog, self.shelf, self.index, self.learned = catalog, shelf, index, learned
-        self.scope = lru_cache(maxsize=64)(lambda filters, within: Scope(catalog, shelf, filters, within))
+    catalog: Catalog
+    shelf: Shelf
+    scope: Scopes
+    index: Index
+    learned: Learned | None
 
     def with_learned(self, learned: Learned | None) -> "Snapshot":
-        return Snapshot(self.catalog, self.shelf, self.index, learned)
+        return replace(self, learned=learned)
 
     def rank(
         self, query: str, history: Sequence[Message], scope: Scope, limit: int, extra: Sequence[str] = ()
