@@ -77,3 +77,16 @@ def test_no_tools_are_added_beside_geminis_cached_content():
     assert fit(request, MODELS["gemini"]).request == request
     with pytest.raises(InputError, match="cachedContent"):
         fit(request, MODELS["gemini"], router=Router(TOOLS))
+
+
+def test_editing_a_body_afterwards_does_not_reach_another_request():
+    def request(question):
+        tools = [replace(tool, schema={"type": "object", "properties": {"id": {"enum": ["a"]}}}) for tool in TOOLS]
+        return asking("openai", tools, question)
+
+    first = request("Please refund this customer's payment")
+    unpicked = fit(first).left_out[-1].id
+    for entry in first["tools"]:
+        entry["function"]["parameters"]["properties"]["id"]["enum"].append("another user's")
+    fitted = fit(request(f"Call {unpicked}"))
+    assert unpicked in fitted.count.per_tool and "another user's" not in str(fitted.request)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -135,8 +135,10 @@ def _report(fitted: Fitted) -> list[str]:
     ]
     if count.usd_per_1000 is not None:
         lines.append(f"Cost      ${count.usd_per_1000:,.2f} per 1,000 requests, for uncached input")
-    for section, reason in Counter((one.section, one.reason) for one in fitted.left_out):
-        group = [one for one in fitted.left_out if (one.section, one.reason) == (section, reason)]
+    groups = defaultdict(list)
+    for one in fitted.left_out:
+        groups[one.section, one.reason].append(one)
+    for (section, reason), group in groups.items():
         names = ", ".join(one.id for one in group[:_NAMES_SHOWN])
         more = f" and {len(group) - _NAMES_SHOWN:,} more (--json lists all)" if len(group) > _NAMES_SHOWN else ""
         lines.append(f"Left out  {section}, {sum(one.tokens for one in group):,} tokens, {reason}: {names}{more}")

@@ -24,6 +24,8 @@ from toolbudget.tool import Json
 if TYPE_CHECKING:
     from toolbudget.router import Router
 
+_CHARACTERS_A_TOKEN = 4
+
 
 def fit(
     body: object,
@@ -78,14 +80,18 @@ def fit(
         memory=None if memory is None else read_memory(memory),
     )
     room, retrieval_share = budget.available - core.high, budget.ceiling("retrieval") - core.retrieval
+    # Most requests fit as they are, and then their turns need not be counted one by one as well.
+    tries_whole = not (candidates or summariser or memory) and len(repr(request.messages)) < _CHARACTERS_A_TOKEN * room
     while True:
-        kept, dropped, used = retrieval.keep(min(retrieval_share, room - history.claim(room)))
-        recalled = history.keep(room - used)
+        kept, dropped, used = retrieval.keep(0 if tries_whole else min(retrieval_share, room - history.claim(room)))
+        recalled = history.keep_all() if tries_whole else history.keep(room - used)
         fitted = _assemble(tools.request, fixed, recalled, kept, current)
         count = meter.count(fitted)
         if count.high <= budget.available:
             break
-        room -= count.high - budget.available  # pieces count a little differently once they are joined
+        if not tries_whole:
+            room -= count.high - budget.available  # pieces count a little differently once they are joined
+        tries_whole = False
 
     fitted, unbound = without_bound_thinking(request, fitted, meter)
     count = meter.count(fitted) if unbound else count

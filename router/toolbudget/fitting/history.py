@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from toolbudget.errors import InputError
 from toolbudget.fitting.memory import EmptySummaryError, Memory, Recorder, Summariser
-from toolbudget.fitting.meter import Meter
+from toolbudget.fitting.meter import Meter, Size
 from toolbudget.fitting.result import Omitted
 from toolbudget.fitting.turns import Turn
 from toolbudget.formats.request import Request
@@ -40,7 +41,6 @@ class History:
         if keep_turns < 0 or refresh_every < 1:
             raise InputError(f"keep_turns cannot be {keep_turns} with refresh_every {refresh_every}; 4 and 4 are usual")
         self._request, self._turns, self._meter, self._share = request, turns, meter, share
-        self._sizes = [meter.messages([request.messages[at] for at in turn.places], are_past=True) for turn in turns]
         self._recorder = Recorder(turns, summariser, memory)
         self._can_summarise = summariser is not None
         self._recent = max(0, len(turns) - keep_turns)
@@ -55,6 +55,11 @@ class History:
         memory = self._recorder.memory
         return memory if memory.summary or memory.facts else None
 
+    @cached_property
+    def _sizes(self) -> list[Size]:
+        turns = ([self._request.messages[at] for at in turn.places] for turn in self._turns)
+        return [self._meter.messages(messages, are_past=True) for messages in turns]
+
     def claim(self, room: float) -> float:
         """How much of `room` goes to history ahead of retrieval: the recent turns, and older ones up to its share."""
         start = max(self._due, self._recorder.memory.turns)
@@ -62,6 +67,9 @@ class History:
         recent = self._high(max(start, self._recent, self._first_that_fits(room)))
         within_share = self._high(max(start, self._first_that_fits(min(room, self._share) - summary)))
         return min(room, summary + max(recent, within_share))
+
+    def keep_all(self) -> KeptHistory:
+        return KeptHistory([], {at for turn in self._turns for at in turn.places}, [])
 
     def keep(self, room: float) -> KeptHistory:
         planned = max(self._due, self._recorder.memory.turns)

@@ -3,12 +3,11 @@
 import hashlib
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 
-from pydantic import TypeAdapter, ValidationError
+from cachetools import LRUCache
 
 from toolbudget.errors import InputError
 from toolbudget.fitting.turns import Turn
@@ -77,6 +76,8 @@ class Memory:
 
 def read_memory(value: object) -> Memory:
     """A memory, from what its `to_dict` gave."""
+    from pydantic import TypeAdapter, ValidationError  # slow to import
+
     try:
         memory = value if isinstance(value, Memory) else TypeAdapter(Memory).validate_python(value)
     except ValidationError as error:
@@ -91,7 +92,7 @@ def read_memory(value: object) -> Memory:
 
 
 # A model never writes the same summary twice, and a new wording would void the provider's prompt cache.
-_written: OrderedDict[tuple[Hashable, str], Memory] = OrderedDict()
+_written: LRUCache[tuple[Hashable, str], Memory] = LRUCache(_MOST_REMEMBERED)
 _lock = threading.Lock()
 
 
@@ -109,7 +110,6 @@ class Recorder:
             for digest in reversed(self._digests[self.memory.turns + 1 :]):
                 if known := _written.get((self._owner, digest)):
                     self.memory = known
-                    _written.move_to_end((self._owner, digest))
                     break
 
     def advance(self, turns: int, words: int) -> None:
@@ -125,8 +125,6 @@ class Recorder:
             self.memory = Memory(summary or before.summary, facts, finished, self._digests[finished])
         with _lock:
             _written[self._owner, self.memory.digest] = self.memory
-            while len(_written) > _MOST_REMEMBERED:
-                _written.popitem(last=False)
 
     def _batches(self, end: int) -> Iterator[tuple[str, int]]:
         """Text short enough for a small model, and how many turns are wholly told by then."""
@@ -168,7 +166,7 @@ def _chain(digest: str, transcript: str) -> str:
 
 def _transcript(turn: Turn) -> str:
     return "".join(
-        f"{message.role}: {_line(part)}\n" for message in turn.messages for part in message.parts if _line(part)
+        f"{message.role}: {line}\n" for message in turn.messages for line in map(_line, message.parts) if line
     )
 
 

@@ -1,6 +1,6 @@
 """What fitting answers."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from toolbudget.budget.shares import Budget
@@ -43,7 +43,7 @@ class Fitted:
         budget = self.budget
         return {
             "request": self.request,
-            "left_out": [asdict(one) for one in self.left_out],
+            "left_out": [dict(vars(one)) for one in self.left_out],
             "count": self.count.to_dict(),
             "budget": {
                 "window": budget.size,

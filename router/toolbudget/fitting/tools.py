@@ -2,10 +2,11 @@
 
 import hashlib
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+from cachetools import LRUCache, cached
 
 from toolbudget.budget.shares import Budget
 from toolbudget.errors import InputError
@@ -13,9 +14,9 @@ from toolbudget.fitting.meter import Meter
 from toolbudget.fitting.result import Omitted
 from toolbudget.formats.messages import forced_names, read_messages
 from toolbudget.formats.request import Request
-from toolbudget.formats.write import dump_tool
 from toolbudget.tokens.inlining import dumps
 from toolbudget.tool import Tool
+from toolbudget.walk import copy_json
 
 if TYPE_CHECKING:
     from toolbudget.selection.result import Selection
@@ -25,8 +26,6 @@ Route = Callable[..., "Selection"]
 
 _FEW_TOOLS = 5
 _MOST_ROUTERS = 8
-_routes: OrderedDict[bytes, Route] = OrderedDict()
-_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def keep_tools(
         if request.tools and excess(request) <= 0:
             return KeptTools(request)
         raise InputError("the request holds no message from the user to route by; send the tools of its last call")
-    route = route or _route_for(request.tools, encoder)
+    are_own, route = route is None, route or _route_for(request.tools, encoder)
     unrouted = {entry["name"] for entry in request.other_tools if isinstance(entry.get("name"), str)}
     forced = [{"type": "function", "name": name} for name in forced_names(request.tool_choice) if name not in unrouted]
     defers = any(entry.get("defer_loading") for entry in request.other_tools)  # then one tool must be loaded
@@ -71,33 +70,35 @@ def keep_tools(
         routed = request.with_tools(selection.tools(request.format.name))
         # The router knows nothing of the request's other tools, or of repairs, so it may have to go lower.
         if (over := excess(routed)) <= 0 or ceiling <= 0:
-            return KeptTools(routed, selection, _left_out(request, selection, meter))
+            return KeptTools(routed, selection, _left_out(request, selection, meter, are_own))
         ceiling = min(ceiling, meter.counter.high(selection.cost.tokens)) - over
 
 
-def _left_out(request: Request, selection: "Selection", meter: Meter) -> list[Omitted]:
+def _left_out(request: Request, selection: "Selection", meter: Meter, are_own: bool) -> list[Omitted]:
     left_out = [Omitted("tools", one.id, one.tokens, one.reason) for one in selection.left_out]
     known = {id.rpartition("/")[2] for id in (*selection.ids, *(one.id for one in left_out))} | set(selection.ids)
     for picked in selection.selected:
         if picked.trim not in ("none", "lossless"):
             saved = selection.shelf.tokens(picked.id, meter.counter, "none") - picked.tokens
             left_out.append(Omitted("tools", picked.id, saved, f"sent, with its descriptions trimmed to {picked.trim}"))
-    unwanted = (tool for tool in request.tools if tool.name not in known)
-    return left_out + [
-        Omitted("tools", tool.id, meter.counter.tool(tool), "not picked for this turn") for tool in unwanted
-    ]
+    for tool in request.tools:
+        if tool.name not in known:
+            # A router remembers its own tools' counts from turn to turn.
+            tokens = selection.shelf.tokens(tool.id, meter.counter, "none") if are_own else meter.counter.tool(tool)
+            left_out.append(Omitted("tools", tool.id, tokens, "not picked for this turn"))
+    return left_out
 
 
+def _digest(tools: list[Tool], encoder: str | None) -> bytes:
+    parts = [[one.id, one.description, one.schema, one.tags, one.examples, one.format, one.extras] for one in tools]
+    return hashlib.sha256(dumps([encoder, parts]).encode(errors="surrogatepass")).digest()
+
+
+@cached(LRUCache(_MOST_ROUTERS), _digest, threading.Lock())
 def _route_for(tools: list[Tool], encoder: str | None) -> Route:
     """An application sends the same tools on every turn, so the routers of the last few lists are kept."""
     from toolbudget.router import Router  # loads the embedding model
 
-    key = hashlib.sha256(dumps([encoder, *map(dump_tool, tools)]).encode(errors="replace")).digest()
-    with _lock:
-        route = _routes.pop(key, None)
-    route = route or Router(tools, encoder=encoder, lazy=True).route
-    with _lock:
-        _routes[key] = route
-        while len(_routes) > _MOST_ROUTERS:
-            _routes.popitem(last=False)
-    return route
+    # Copies, since the caller may edit its body for the next request.
+    copies = [replace(tool, schema=copy_json(tool.schema), extras=copy_json(tool.extras)) for tool in tools]
+    return Router(copies, encoder=encoder, lazy=True).route
