@@ -121,6 +121,10 @@ def test_the_model_of_requests_that_name_none(database, examples):
     with serving(database, tools=(str(examples),), model="gpt-4.1") as http:
         assert http.post("/v1/route", json={"query": "read a file"}).json()["cost"]["window"] >= 1_000_000
         assert picks(http, "read a file", model="claude-sonnet-4-5")[0] == "files/read_file"
+        request = {"messages": [{"role": "user", "content": "Hello."}]}
+        assert http.post("/v1/count", json=request).json()["model"] == "gpt-4.1"
+        assert http.post("/v1/fit", json=request).json()["budget"]["window"] >= 1_000_000
+        assert http.post("/v1/count", json=request | {"model": "gpt-4o"}).json()["model"] == "gpt-4o"
 
 
 def test_null_and_a_lone_pattern_mean_what_they_do_to_the_router(shared, router):

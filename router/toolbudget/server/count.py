@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from toolbudget.budget.shares import Budget, Status
 from toolbudget.budget.standing import standing
+from toolbudget.formats.request import read_request
 from toolbudget.server.bodies import ParsedRoute, answer
 from toolbudget.server.route import Name, Tokens
 from toolbudget.server.service import service_of
@@ -42,6 +43,9 @@ class AboutRequest(BaseModel):
         options = {name: value[name] for name in cls.model_fields.keys() & value.keys() - {"model", "format"}}
         return {"request": {key: item for key, item in value.items() if key not in options}, **options}
 
+    def model_or(self, usual: str | None) -> str | None:
+        return self.model or read_request(self.request, self.format).model or usual
+
     def budget(self, usual: Budget) -> Budget:
         names = ("window", "reserved_output", "safety_margin", "system_and_tools")
         given: Json = {name: value for name in names if (value := getattr(self, name, None)) is not None}
@@ -64,7 +68,8 @@ class CountAnswer(RequestCount):
 @router.post("/v1/count", response_model=CountAnswer)
 def count(body: CountRequest, request: Request) -> Response:
     """A request's input tokens as its provider bills them, by section and by tool."""
+    settings = service_of(request).settings
     counted = count_request(
-        body.request, body.model, retrieval=body.retrieval, scratch=body.scratch, format=body.format
+        body.request, body.model_or(settings.model), retrieval=body.retrieval, scratch=body.scratch, format=body.format
     )
-    return answer(standing(counted, body.budget(service_of(request).settings.budget)).to_dict())
+    return answer(standing(counted, body.budget(settings.budget)).to_dict())

@@ -70,7 +70,7 @@ async def fit(body: FitRequest, request: Request) -> Response:
         summary_model, summary_url = (os.environ.get(f"TOOLBUDGET_SUMMARY_{name}") for name in ("MODEL", "URL"))
         fitted = fit_request(
             body.request,
-            body.model,
+            body.model_or(service.settings.model),
             budget=body.budget(service.settings.budget),
             router=route,
             encoder=service.settings.encoder,
