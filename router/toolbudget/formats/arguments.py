@@ -3,11 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
-
-import regex
-from jsonschema import Draft202012Validator, ValidationError, validators
-from referencing import Registry
 
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.repairs import WELL_FORMED, outside_references
@@ -18,21 +15,27 @@ _MAX_REPORTED = 5
 _PATTERN_SECONDS = 1.0
 
 
-def _pattern(validator: Any, pattern: str, instance: Any, schema: Json) -> Iterator[ValidationError]:
-    # `regex` reads \p{L}, which `re` cannot. A pattern that neither reads is left to the tool itself.
-    with suppress(regex.error):
-        if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
-            yield ValidationError(f"{instance!r} does not match {pattern!r}")
+@cache
+def _validator_class() -> Any:
+    """Made on first use, since jsonschema is slow to import and most callers only parse."""
+    import regex
+    from jsonschema import Draft202012Validator, ValidationError, validators
+    from referencing import Registry
 
+    def pattern(validator: Any, rule: str, instance: Any, schema: Json) -> Iterator[ValidationError]:
+        # `regex` reads \p{L}, which `re` cannot. A pattern that neither reads is left to the tool itself.
+        with suppress(regex.error):
+            if isinstance(instance, str) and not regex.search(rule, instance, timeout=_PATTERN_SECONDS):
+                yield ValidationError(f"{instance!r} does not match {rule!r}")
 
-def _dependencies(validator: Any, rules: Any, instance: Any, schema: Json) -> Iterator[ValidationError]:
-    """Draft 7's keyword, which 2020-12 split in two."""
-    for name, rule in rules.items() if isinstance(rules, dict) and isinstance(instance, dict) else ():
-        if name in instance:
-            yield from validator.descend(instance, {"required": rule} if isinstance(rule, list) else rule)
+    def dependencies(validator: Any, rules: Any, instance: Any, schema: Json) -> Iterator[ValidationError]:
+        """Draft 7's keyword, which 2020-12 split in two."""
+        for name, rule in rules.items() if isinstance(rules, dict) and isinstance(instance, dict) else ():
+            if name in instance:
+                yield from validator.descend(instance, {"required": rule} if isinstance(rule, list) else rule)
 
-
-_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern, "dependencies": _dependencies})  # type: ignore[no-untyped-call]
+    extended = validators.extend(Draft202012Validator, {"pattern": pattern, "dependencies": dependencies})  # type: ignore[no-untyped-call]
+    return partial(extended, registry=Registry())
 
 
 def validator_for(schema: Json) -> Any:
@@ -44,7 +47,7 @@ def validator_for(schema: Json) -> Any:
         node.pop("$schema", None)  # it would switch to a stock validator
         if node.get("nullable") is True and isinstance(node.get("type"), str):
             node["type"] = [node["type"], "null"]
-    return _Validator(schema, registry=Registry())
+    return _validator_class()(schema)
 
 
 def parse_arguments(arguments: Json | str | None, name: str) -> Json:

@@ -74,10 +74,15 @@ def parse_document(text: str, name: str) -> Document:
             parsed = YamlText(text, name)
     except RecursionError:
         raise LimitError(f"{name}: nested too deeply") from None
-    # Parsed values are a plain tree, which the collector's own walk covers in a seventh of `check_nesting`'s time.
-    level = parsed.values
-    for _ in range(MAX_NESTING - 1):
-        level = gc.get_referents(*level)
-    if any(isinstance(value, dict | list) for value in level):
-        raise LimitError(f"{name}: nested more than {MAX_NESTING} levels deep")
+    check_parsed_nesting(parsed.values, name)
     return Document(name, text, parsed)
+
+
+def check_parsed_nesting(value: object, what: str) -> None:
+    """`check_nesting` for what a parser made. That is a plain tree, which the collector walks seven times faster."""
+    level = [value]
+    for _ in range(MAX_NESTING):
+        if not (level := gc.get_referents(*level)):
+            return
+    if any(isinstance(item, dict | list) for item in level):
+        raise LimitError(f"{what}: nested more than {MAX_NESTING} levels deep")

@@ -20,6 +20,7 @@ import anyio.abc
 from mcp import StdioServerParameters, stdio_client
 from mcp.shared.message import SessionMessage
 from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
+from pydantic import TypeAdapter
 
 from toolbudget.sources.mcp_config import ServerEntry
 
@@ -28,6 +29,7 @@ _log = logging.getLogger("toolbudget.servers")
 _GRACE_SECONDS = 0.7  # twice this is inside the 2 s that clients give the gateway itself
 _LINE_CHARS = 2_000
 _BACKLOG = 1_000
+_ANY_JSON: TypeAdapter[Any] = TypeAdapter(Any)
 # `read` returns when this process is gone, however it went.
 _WARDEN = 'read _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
 
@@ -155,7 +157,8 @@ class Child(asyncio.SubprocessProtocol):
 def _parse(line: str) -> JSONRPCMessage | None:
     """A flawed answer still ends its request, which would otherwise wait for another."""
     with suppress(ValueError):
-        return jsonrpc_message_adapter.validate_json(line, by_name=False)
+        # Parsed first: from text, each kind of message that is tried would build the whole value again.
+        return jsonrpc_message_adapter.validate_python(_ANY_JSON.validate_json(line), by_name=False)
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):

@@ -13,10 +13,10 @@ import anyio
 
 from toolbudget.errors import LoadError
 from toolbudget.formats.read import InMemory, read_tools
+from toolbudget.sources.document import check_parsed_nesting
 from toolbudget.sources.mcp_config import ServerEntry, read_servers, split_command, url_entry
 from toolbudget.sources.mcp_connection import Connection
 from toolbudget.tool import Origin, Tool
-from toolbudget.walk import check_nesting
 
 START_SECONDS = 60.0  # `npx` and `uvx` download a server on its first run
 _CONFIG_SUFFIXES = (".json", ".jsonc", ".code-workspace", ".yaml", ".yml")
@@ -42,9 +42,9 @@ def server_tool(entry: Any, server: str, at: int) -> Tool:
     origin = Origin(InMemory(server), (at,))
     if not isinstance(entry, dict):
         raise LoadError(f"{origin}: expected a tool, found {entry!r:.40}")
-    check_nesting(entry, str(origin))
-    (tool,) = read_tools({"inputSchema": None, **entry}, origin)
-    return replace(tool, server=server)
+    check_parsed_nesting(entry, f"{server}[{at}]")
+    (tool,) = read_tools({"inputSchema": None, **entry}, origin, server)
+    return tool if tool.server == server else replace(tool, server=server)
 
 
 def _lone_entry(target: str) -> ServerEntry:
