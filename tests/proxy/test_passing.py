@@ -71,6 +71,17 @@ def test_what_is_not_routed_goes_byte_for_byte(http, proxy, upstream, raw, mode)
     assert (response.content, response.headers["x-toolbudget-mode"]) == (b'{ "odd" : 1 }', mode)
 
 
+def test_a_known_list_is_taken_only_from_the_bodys_own_tools(http, proxy, upstream):
+    http.post(proxy.url + CHAT, json=chat())
+    inner = {"metadata": {"tools": entries("openai")}}
+    for body in (inner | chat(tools=entries("openai", EXAMPLES)), inner | {"model": "gpt-4.1", "messages": []}):
+        upstream.instead[len(upstream.requests) + 1] = JSONResponse({})
+        http.post(proxy.url + CHAT, json=body)
+        assert json.loads(upstream.requests[-1][1]) == body
+    http.post(proxy.url + CHAT, json=chat() | inner)
+    assert upstream.provider.bodies[-1] == upstream.provider.bodies[0] | inner
+
+
 def test_a_search_beside_a_custom_tools_call_waits_for_the_app(http, proxy, upstream):
     search = {"id": "a", "type": "function", "function": {"name": "find_tools", "arguments": json.dumps(SEARCH)}}
     custom = {"id": "b", "type": "custom", "custom": {"name": "patch", "input": "+1"}}

@@ -1,6 +1,8 @@
 """The tool lists that requests have brought. One that was seen before is known by its bytes, and is not parsed."""
 
 import logging
+import re
+import secrets
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +15,13 @@ from toolbudget.errors import InputError
 from toolbudget.formats.request import Request, read_request
 from toolbudget.proxy.sse import write_json
 from toolbudget.router.options import Settings
+from toolbudget.sources.document import check_parsed_nesting
 from toolbudget.tool import Json
-from toolbudget.walk import check_nesting
 
 _MOST_BYTES, _LEAST_BYTES = 64 * 2**20, 2**19  # every index takes some room, however short its list
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_TOOLS = re.compile(rb'"tools":\s*+(?=\[)')
+_STAND_IN = f'"{secrets.token_hex()}"'.encode()
 _log = logging.getLogger("toolbudget")
 
 
@@ -44,7 +48,7 @@ class ToolLists:
         self._lock = threading.Lock()
 
     def read(self, raw: bytes, format: str) -> tuple[Request, ToolList | None]:
-        fields = _FIELDS.decode(raw)
+        fields = self._with_known_list(raw, format) or _FIELDS.decode(raw)
         body = {name: None if name == "tools" else msgspec.json.decode(value) for name, value in fields.items()}
         if "tools" not in fields:
             return read_request(body, format), None
@@ -57,11 +61,24 @@ class ToolLists:
                 seen = self._seen.setdefault(key, seen)
         return read_request(body | {"tools": seen[0].entries}, format), seen[0]
 
+    def _with_known_list(self, raw: bytes, format: str) -> Json | None:
+        """The fields of a body whose list was seen before. Comparing one is ten times faster than finding its end."""
+        if not (opening := _TOOLS.search(raw)):
+            return None
+        with self._lock:
+            known = [written for kind, written in self._seen if kind == format]
+        start = opening.end()
+        if not (written := next((one for one in known if one.startswith(b"[") and raw.startswith(one, start)), None)):
+            return None
+        fields = _FIELDS.decode(raw[:start] + _STAND_IN + raw[start + len(written) :])
+        # The key may have been that of an inner object.
+        return fields | {"tools": written} if bytes(fields.get("tools", b"")) == _STAND_IN else None
+
     def _learn(self, format: str, written: bytes) -> ToolList:
         entries = msgspec.json.decode(written)
         request = read_request({"tools": entries}, format)
         try:
-            check_nesting(entries, "tools")
+            check_parsed_nesting(entries, "tools")
             own = OwnTools(request, self._settings, may_retry=True, encoder=self._encoder) if request.tools else None
         except InputError as error:
             _log.warning("a tool list is passed on unrouted: %r", str(error))
