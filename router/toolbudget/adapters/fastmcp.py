@@ -13,7 +13,7 @@ from fastmcp.tools import ToolResult
 from fastmcp.utilities.versions import VersionSpec
 from pydantic import PrivateAttr
 
-from toolbudget.adapters.picker import Picker, SearchOptions
+from toolbudget.adapters.picker import Definition, Picker, SearchOptions
 from toolbudget.conversation.finder import FIND_TOOLS, servers_of
 from toolbudget.errors import InputError, ToolCallError
 from toolbudget.gateway.surface import FIXED_NAMES, check_call, describe_found, fixed_tools, read_call, unknown_tool
@@ -81,6 +81,7 @@ class _FixedTool(ServerTool):
         return await self._search.answer(self.name, arguments)
 
 
-def _read_tool(tool: ServerTool) -> Tool:
-    annotations = tool.annotations.model_dump(by_alias=True, exclude_none=True) if tool.annotations else {}
-    return Tool(tool.name, tool.description or "", tool.parameters, extras={"annotations": annotations})
+def _read_tool(tool: ServerTool) -> Definition:
+    given = tool.annotations
+    hints = {"readOnlyHint": given.read_only_hint, "destructiveHint": given.destructive_hint} if given else {}
+    return tool.name, tool.description or "", tool.parameters, hints

@@ -10,13 +10,13 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from toolbudget.adapters.picker import AdapterOptions, Picker, carried, returned, said
+from toolbudget.adapters.picker import AdapterOptions, Definition, Picker, carried, returned, said
 from toolbudget.conversation.policy import Plan
 from toolbudget.formats.messages import forced_names
 from toolbudget.tool import Json, Tool
 
 _ANSWERS = "toolbudget_found"
-_converted: dict[int, Tool] = {}
+_converted: dict[int, Definition] = {}
 
 
 class ToolBudgetMiddleware(AgentMiddleware[Any, Any]):
@@ -56,7 +56,7 @@ class ToolBudgetMiddleware(AgentMiddleware[Any, Any]):
                 others.append(tool)
         names = (getattr(request.model, key, None) for key in ("model_name", "model", "model_id"))
         plan = self._picker.plan(
-            map(_read_tool, own.values()),
+            self._picker.stock(map(_read_tool, own.values())),
             [_read_message(message) for message in request.messages],
             next((name for name in names if isinstance(name, str)), None),
             forced_names(request.tool_choice),
@@ -90,14 +90,14 @@ def _make_finder(finder: Tool) -> BaseTool:
     return StructuredTool(name=finder.name, description=finder.description, args_schema=finder.schema)
 
 
-def _read_tool(tool: BaseTool) -> Tool:
+def _read_tool(tool: BaseTool) -> Definition:
     """Converted once while the tool lives: on every request, that would take longer than the routing."""
     known = _converted.get(id(tool))
     if not known:
         weakref.finalize(tool, _converted.pop, id(tool), None)
-    if not known or (known.name, known.description) != (tool.name, tool.description):
+    if not known or known[:2] != (tool.name, tool.description):
         schema = convert_to_openai_function(tool).get("parameters", {})
-        known = _converted[id(tool)] = Tool(tool.name, tool.description, schema)
+        known = _converted[id(tool)] = tool.name, tool.description, schema
     return known
 
 

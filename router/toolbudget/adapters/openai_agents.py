@@ -9,10 +9,9 @@ from typing import Any, TypeGuard, Unpack
 from agents import Agent, FunctionTool, Model, ModelProvider, ModelResponse, ModelSettings, RunConfig
 from agents.tool_context import ToolContext
 
-from toolbudget.adapters.picker import AdapterOptions, Picker, carried
+from toolbudget.adapters.picker import AdapterOptions, Definition, Picker, carried, finder_beside
 from toolbudget.conversation.policy import Plan
 from toolbudget.formats.messages import forced_names
-from toolbudget.tool import Tool
 
 
 def route_tools(
@@ -27,7 +26,7 @@ def route_tools(
     config.model_provider = _RoutedProvider(config.model_provider)
     for agent in agents:
         tools = [tool for tool in agent.tools if not _search_of(tool)]
-        finder = picker.finder(tool.name for tool in tools)
+        finder = finder_beside({tool.name for tool in tools})
         search = FunctionTool(finder.name, finder.description, finder.schema, _Search(picker), strict_json_schema=False)
         agent.tools = [*tools, search]
     holders: list[RunConfig | Agent[Any]] = [config, *agents]
@@ -100,14 +99,14 @@ class _RoutedModel(Model):
         finder: Any = next(filter(_search_of, tools), None)
         if not (search := _search_of(finder)):
             return None, tools
-        own = {tool.name: tool for tool in tools if _is_routed(tool)}
-        definitions = [_read_tool(tool) for tool in own.values()]
-        stock = search.picker.stock(definitions)
+        routed = {id(tool): tool for tool in tools if _is_routed(tool)}
+        own = {tool.name: tool for tool in routed.values()}
+        stock = search.picker.stock(map(_read_tool, own.values()))
         with stock.lock:
             start = stock.stored.get(named.get("conversation_id") or named.get("previous_response_id") or "")
         forced = forced_names(settings.tool_choice) if isinstance(settings.tool_choice, str) else ()
-        plan = search.picker.plan(definitions, _items(input), self._name, forced, start)
-        others = [tool for tool in tools if tool is not finder and not _is_routed(tool)]
+        plan = search.picker.plan(stock, _items(input), self._name, forced, start)
+        others = [tool for tool in tools if tool is not finder and id(tool) not in routed]
         return plan, [*others, *carried(plan, own, lambda planned: replace(finder, description=planned.description))]
 
 
@@ -127,8 +126,8 @@ def _is_routed(tool: Any) -> TypeGuard[FunctionTool]:
     return not tool.defer_loading and set(tool.allowed_callers or ()) <= {"direct"}
 
 
-def _read_tool(tool: FunctionTool) -> Tool:
-    return Tool(tool.name, tool.description, tool.params_json_schema)
+def _read_tool(tool: FunctionTool) -> Definition:
+    return tool.name, tool.description, tool.params_json_schema
 
 
 def _name_of(model: object) -> str | None:

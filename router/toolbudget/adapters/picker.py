@@ -1,11 +1,13 @@
 """What the adapters share: an agent's own tools, indexed once, and the plan for each request."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from toolbudget.conversation.carrying import Carried, Frame
+from toolbudget.conversation.finder import finder_name, finder_tool
 from toolbudget.conversation.policy import Plan
 from toolbudget.conversation.stock import OwnStock
 from toolbudget.conversation.terms import terms_for
@@ -14,6 +16,8 @@ from toolbudget.router.options import Settings
 from toolbudget.tool import Json, Tool
 
 T = TypeVar("T")
+Definition = tuple[str, str, Json] | tuple[str, str, Json, Json]
+"""A tool's name, description and schema, and perhaps its MCP annotations. One is made for each tool on each request."""
 _TOOL_LISTS = 16
 
 
@@ -33,6 +37,12 @@ class AdapterOptions(SearchOptions, total=False):
     """Called before each request with what it carries and costs."""
 
 
+@dataclass(frozen=True)
+class _ToolList:
+    names: tuple[str, ...]
+    definitions: list[Definition] = field(hash=False)
+
+
 class Picker:
     """Keeps nothing that a conversation depends on, so one serves them all."""
 
@@ -45,31 +55,27 @@ class Picker:
         self.settings = Settings().updated(rest)
         self._stock = lru_cache(_TOOL_LISTS)(self._read)
 
-    def stock(self, tools: Iterable[Tool]) -> OwnStock:
+    def stock(self, tools: Iterable[Definition]) -> OwnStock:
         """Tools may differ by user or by step, and each list knows only its own."""
-        return self._stock(tuple({tool.name: tool for tool in tools}.values()))
-
-    def finder(self, names: Iterable[str]) -> Tool:
-        """The search tool to register beside tools with these names. Each plan words its description."""
-        return self.stock(Tool(name) for name in names if name.startswith("find_") and name.endswith("_tools")).finder
+        by_name = {tool[0]: tool for tool in tools}
+        return self._stock(_ToolList(tuple(by_name), list(by_name.values())))
 
     def plan(
         self,
-        tools: Iterable[Tool],
+        stock: OwnStock,
         messages: Sequence[Any],
         model: object,
         forced: Sequence[str] = (),
         start: Carried | None = None,
     ) -> Plan:
         """`start` is what was carried before `messages`, where the provider stores the rest of the conversation."""
-        stock = self.stock(tools)
         frame = Frame(forced=stock.ids_of(forced), start=start)
         plan = self._plan(stock, frame, messages, model)
         if self._on_plan:
             self._on_plan(plan)
         return plan
 
-    def answer(self, tools: Iterable[Tool], arguments: Json | str | None, model: object) -> str:
+    def answer(self, tools: Iterable[Definition], arguments: Json | str | None, model: object) -> str:
         """`Plan.answer`, where the plan is no longer at hand."""
         return self._plan(self.stock(tools), Frame(), (), model).answer(arguments)
 
@@ -79,8 +85,17 @@ class Picker:
             settings = settings.updated({"model": model})
         return Plan(stock, terms_for(settings), frame, messages)
 
-    def _read(self, tools: tuple[Tool, ...]) -> OwnStock:
+    def _read(self, listed: _ToolList) -> OwnStock:
+        tools = [
+            Tool(name, description, schema, extras={"annotations": hints[0]} if hints else {})
+            for name, description, schema, *hints in listed.definitions
+        ]
         return OwnStock([(tool, {}) for tool in tools], (), self.settings, **self._router)
+
+
+def finder_beside(names: Container[str]) -> Tool:
+    """The search tool to register beside tools with these names. Each plan words its description."""
+    return finder_tool((), finder_name(names.__contains__))
 
 
 def carried(plan: Plan, own: dict[str, T], make_finder: Callable[[Tool], T]) -> list[T]:
@@ -91,7 +106,7 @@ def carried(plan: Plan, own: dict[str, T], make_finder: Callable[[Tool], T]) -> 
 def said(role: str, text: str, calls: Iterable[tuple[str | None, str, Any]] = ()) -> Json:
     """A message as the policy reads it. A call is its id, name and arguments."""
     listed = [{"id": id, "function": {"name": name, "arguments": arguments}} for id, name, arguments in calls]
-    return {"role": role, "content": text, "tool_calls": listed}
+    return {"role": role, "content": text} | ({"tool_calls": listed} if listed else {})
 
 
 def returned(call_id: str, text: str) -> Json:

@@ -13,10 +13,10 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, RetryPromptPart, T
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset
 
-from toolbudget.adapters.picker import AdapterOptions, Picker, carried, returned, said
+from toolbudget.adapters.picker import AdapterOptions, Picker, carried, finder_beside, returned, said
 from toolbudget.conversation.finder import NOTHING_FOUND
 from toolbudget.conversation.policy import Plan
-from toolbudget.tool import Json, Tool
+from toolbudget.tool import Json
 
 _IS_FINDER = "toolbudget_finder"
 
@@ -43,12 +43,12 @@ class ToolBudget(AbstractCapability[Any]):
             return request_context
         own = {tool.name: tool for tool in parameters.function_tools if _is_routed(tool)}
         choice = (request_context.model_settings or {}).get("tool_choice")
+        definitions = [(tool.name, tool.description or "", tool.parameters_json_schema) for tool in own.values()]
+        messages = [read for message in request_context.messages for read in _read_message(message)]
+        forced = choice if isinstance(choice, list) else getattr(choice, "function_tools", ())
+        picker, model = self._picker, request_context.model.model_name
         self._plan = plan = await asyncio.to_thread(
-            self._picker.plan,
-            map(_read_tool, own.values()),
-            [read for message in request_context.messages for read in _read_message(message)],
-            request_context.model.model_name,
-            choice if isinstance(choice, list) else getattr(choice, "function_tools", ()),
+            lambda: picker.plan(picker.stock(definitions), messages, model, forced)
         )
         others = [tool for tool in parameters.function_tools if tool.name not in own and tool is not finder]
         tools = [*others, *carried(plan, own, lambda planned: replace(finder, description=planned.description))]
@@ -64,7 +64,7 @@ class _WithFinder(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
-        finder = self.budget._picker.finder(tools)
+        finder = finder_beside(tools)
         function = FunctionTool.from_schema(
             self.budget._answer, finder.name, finder.description, finder.schema, metadata={_IS_FINDER: True}
         )
@@ -82,10 +82,6 @@ def _is_finder(tool: ToolDefinition) -> bool:
 def _is_routed(tool: ToolDefinition) -> bool:
     """Not the framework's own tools, nor those that it loads on demand or swaps for a provider's."""
     return not (_is_finder(tool) or tool.defer_loading or tool.tool_kind or tool.with_native or tool.unless_native)
-
-
-def _read_tool(tool: ToolDefinition) -> Tool:
-    return Tool(tool.name, tool.description or "", tool.parameters_json_schema)
 
 
 def _read_message(message: ModelMessage) -> Iterator[Json]:

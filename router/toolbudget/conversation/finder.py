@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from toolbudget.catalog import Filter
@@ -47,6 +47,13 @@ def finder_tool(servers: Iterable[str], name: str = FIND_TOOLS) -> Tool:
         f"Find more tools. Call this when no tool you have fits, before saying that you cannot do something.{covering}",
         {"type": "object", "properties": {"queries": queries}, "required": ["queries"]},
     )
+
+
+def finder_name(is_taken: Callable[[str], object]) -> str:
+    name = FIND_TOOLS
+    while is_taken(name):
+        name = name.replace("find_", "find_more_")
+    return name
 
 
 def servers_of(tools: Sequence[Tool]) -> list[str]:

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from toolbudget.catalog import Catalog, Filter
 from toolbudget.config import MAX_QUERY_CHARS
-from toolbudget.conversation.finder import FIND_TOOLS, find_tools, finder_tool, servers_of
+from toolbudget.conversation.finder import find_tools, finder_name, finder_tool, servers_of
 from toolbudget.conversation.steps import Step
 from toolbudget.conversation.terms import Terms
 from toolbudget.formats.base import is_strict
@@ -52,9 +52,7 @@ class Stock:
         self.min_tools, self._max_tools = max(1, settings.min_tools), settings.max_tools
         self.ids = [tool.id for tool in scope.tools]
         self.pinned = [scope.require(name, "pin").id for name in settings.pinned]
-        name = FIND_TOOLS
-        while name in taken or shelf.catalog.look_up(name):
-            name = name.replace("find_", "find_more_")
+        name = finder_name(lambda name: name in taken or shelf.catalog.look_up(name))
         self.finder = finder_tool(servers_of(scope.tools), name)
         self.lock = threading.Lock()
         self.thinking_cuts: LRUCache[bytes, int] = LRUCache(_REMEMBERED)
