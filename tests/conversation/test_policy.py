@@ -70,6 +70,7 @@ def test_a_framework_never_changes_a_list_that_thinking_is_bound_to(router):
         ("us.anthropic.claude-sonnet-5-5-v1:0", "bedrock", False, True),
         ("gpt-5.2", "openai-responses", False, False),
         ("gpt-5.4-mini", "openai-responses", True, False),
+        ("gpt-5.4-nano-2026-03-17", "openai-responses", False, False),
         ("gpt-6-astra", "openai-responses", True, False),
         ("gpt-6-astra", "openai", False, False),
         ("gpt-35-turbo", "openai-responses", False, False),

@@ -50,9 +50,12 @@ def test_strict_tools_stay_within_the_limits_of_one_request(format, count, optio
     assert [repair.kind for made in picked.repairs(format).values() for repair in made] == ["strict"] * (count - strict)
 
 
-@pytest.mark.parametrize(("union", "stays_strict"), [("anyOf", True), ("oneOf", False)])
-def test_openai_takes_no_one_of_in_a_strict_tool(union, stays_strict):
-    declared = {"id": {union: [{"type": "string"}, {"type": "integer"}]}}
+@pytest.mark.parametrize(
+    ("rule", "stays_strict"),
+    [({"anyOf": [{"minItems": 1}]}, True), ({"oneOf": [{"minItems": 1}]}, False), ({"uniqueItems": True}, False)],
+)
+def test_strict_gives_way_to_a_keyword_that_openai_refuses(rule, stays_strict):
+    declared = {"id": {"type": "array", "items": {"type": "string"}} | rule}
     schema = {"type": "object", "properties": declared, "required": ["id"], "additionalProperties": False}
     picked = pick_all([{"type": "function", "function": {"name": "job", "parameters": schema, "strict": True}}])
     assert picked.tools("openai")[0]["function"]["strict"] is stays_strict

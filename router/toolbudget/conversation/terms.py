@@ -144,5 +144,5 @@ def terms_for(settings: Settings, format: str | None = None, *, must_open_with_t
 def _can_append(model: str, format: str | None) -> bool:
     if format == "anthropic":
         return claude_version(model) >= (4, 5)
-    gpt = _GPT.search(model)
+    gpt = "-nano" not in model and _GPT.search(model)  # those refuse `tool_search`
     return bool(format == "openai-responses" and gpt and (int(gpt[1]), int(gpt[2] or 0)) >= (5, 4))

@@ -10,12 +10,15 @@ from toolbudget.walk import properties, walk
 
 _NAMES = NameRule("A-Za-z0-9_-", 64)
 _REPAIRS = (*repairs.PLAIN_OBJECT, repairs.root_properties, repairs.array_items, repairs.unicode_patterns)
+_NOT_STRICT = (
+    *("allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas"),
+    *("propertyNames", "minProperties", "maxProperties", "unevaluatedProperties"),
+    *("uniqueItems", "contains", "unevaluatedItems"),
+)
 
 
 def _strict_faults(schema: Json) -> Iterator[tuple[Pointer, str]]:
-    yield from repairs.strict_faults(
-        schema, ("allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
-    )
+    yield from repairs.strict_faults(schema, _NOT_STRICT)
     totals = {"properties": 0, "enum": 0}
     for pointer, node in walk(schema):
         if optional := [name for name in properties(node) if name not in node.get("required", ())]:
