@@ -310,6 +310,14 @@ def test_a_requests_own_tools_are_sent_word_for_word(format):
     assert len(json.dumps(turn.body)) < len(json.dumps(body)) / 5
 
 
+def test_a_requests_own_tools_may_be_an_sdks_objects_but_not_functions():
+    declared = types.FunctionDeclaration(name="clock", parameters=types.Schema(type="OBJECT"))
+    body = {"contents": "What time is it?", "config": {"tools": [types.Tool(function_declarations=[declared])]}}
+    assert Conversation().prepare(body).ids == ["clock"]
+    with pytest.raises(InputError, match="found function"):
+        Conversation().prepare(body | {"config": {"tools": [user]}})
+
+
 def test_a_request_with_no_tools_is_left_alone():
     body = {"model": "gpt-5.6", "input": "Hello"}
     assert Conversation().prepare(body).body == body

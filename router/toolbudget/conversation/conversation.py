@@ -1,6 +1,5 @@
 """Given a provider's request body, the body to send."""
 
-import hashlib
 import json
 import threading
 from typing import Any, Unpack
@@ -16,6 +15,7 @@ from toolbudget.conversation.turn import Turn
 from toolbudget.errors import InputError
 from toolbudget.formats.messages import plain
 from toolbudget.formats.request import Request, read_request
+from toolbudget.formats.wire import write_json
 from toolbudget.router import Router
 from toolbudget.router.options import Options, Settings
 
@@ -39,7 +39,7 @@ class Conversation:
             raise TypeError("within= limits a Router's tools, so it needs one")
         self._policy = Policy(router, within=within) if router else None
         self._settings = (router.settings if router else Settings()).updated(options)
-        self._lists: LRUCache[bytes, OwnTools] = LRUCache(_LISTS)
+        self._lists: LRUCache[tuple[str, bytes], OwnTools] = LRUCache(_LISTS)
         self._lock = threading.Lock()
 
     def prepare(
@@ -64,14 +64,15 @@ class Conversation:
         return Rewriting(stock, self._settings, fixed).prepare(request, model, forget_thinking)
 
     def _own(self, request: Request) -> OwnTools:
-        written = json.dumps([request.format.name, request.get(*request.layout.tools)], default=plain)
-        key = hashlib.sha256(written.encode()).digest()
+        written = write_json(request.get(*request.layout.tools))
+        key = request.format.name, written
         with self._lock:
-            if key not in self._lists:
-                # A copy, since the app may go on to edit its list.
-                copied = request.with_tool_list(json.loads(written)[1])
-                self._lists[key] = OwnTools(copied, self._settings)
-            return self._lists[key]
+            own = self._lists.get(key)
+        if own is None:
+            own = OwnTools(request.with_tool_list(json.loads(written)), self._settings)  # the app may edit its list
+            with self._lock:
+                own = self._lists.setdefault(key, own)
+        return own
 
 
 def _less_what_we_declared(request: Request, stock: Stock) -> Request:

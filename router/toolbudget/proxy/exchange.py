@@ -10,8 +10,9 @@ import httpx2
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
+from toolbudget.formats.wire import write_json
 from toolbudget.proxy.rounds import Rounds
-from toolbudget.proxy.sse import Event, read_events, write_json
+from toolbudget.proxy.sse import Event, read_events
 from toolbudget.proxy.upstream import RawHeaders, Upstream, end_to_end
 from toolbudget.proxy.usage import UsageLog
 from toolbudget.tool import Json

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from toolbudget.conversation.own_tools import OwnTools
 from toolbudget.errors import InputError
 from toolbudget.formats.request import Request, read_request
-from toolbudget.proxy.sse import write_json
+from toolbudget.formats.wire import write_json
 from toolbudget.router.options import Settings
 from toolbudget.sources.document import check_parsed_nesting
 from toolbudget.tool import Json

@@ -7,11 +7,11 @@ from toolbudget.conversation.replies import ModelCall, calls_in, calls_other_too
 from toolbudget.conversation.turn import Turn
 from toolbudget.errors import EncoderError
 from toolbudget.formats.request import Request
+from toolbudget.formats.wire import write_json
 from toolbudget.proxy.api import Api
 from toolbudget.proxy.hidden import Hidden, HiddenTurns
 from toolbudget.proxy.lists import ToolList, ToolLists
 from toolbudget.proxy.responses import Responses, without_orphans
-from toolbudget.proxy.sse import write_json
 from toolbudget.proxy.upstream import RawHeaders
 from toolbudget.tool import Json
 

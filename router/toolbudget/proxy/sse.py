@@ -5,8 +5,7 @@ import re
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any, NamedTuple
 
-import msgspec
-
+from toolbudget.formats.wire import write_json
 from toolbudget.tool import Json
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -25,13 +24,6 @@ class Event(NamedTuple):
 def write_event(data: Json) -> bytes:
     name = f"event: {data['type']}\n" if re.fullmatch(r"[\w.]+", str(data.get("type", ""))) else ""
     return f"{name}data: ".encode() + write_json(data) + b"\n\n"
-
-
-def write_json(data: Any) -> bytes:
-    try:
-        return msgspec.json.encode(data)
-    except UnicodeEncodeError:  # half of a surrogate pair, which only an escape can carry
-        return json.dumps(data).encode()
 
 
 async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
