@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from toolbudget.errors import InputError
+from toolbudget.formats.read import read_tools
 from toolbudget.lint.edit import rewrite
-from toolbudget.lint.trim.catalog import trim_document
+from toolbudget.lint.json_out import catalog_lines
+from toolbudget.lint.trim.catalog import trim_document, trim_in_place
 from toolbudget.sources.document import parse_document
 
 TEXTS = st.sampled_from(
@@ -153,3 +155,17 @@ def test_gemini_files_stay_in_their_dialect():
     trimmed = trim_text(json.dumps({"functionDeclarations": [{"name": "a", "parameters": schema}]}), "a.json")
     del schema["title"]
     assert json.loads(trimmed.text)["functionDeclarations"][0]["parameters"] == schema
+
+
+@pytest.mark.parametrize("entries", [[], [{"a": [], "b": {}}, {"c": ["é\n", 1e16, 10**30]}], [{"half": "\ud800"}]])
+def test_a_catalog_is_printed_as_json_would(entries):
+    assert "".join(catalog_lines(entries)) == json.dumps({"tools": entries}, indent=2) + "\n"
+
+
+def test_a_trim_leaves_the_values_that_it_was_given():
+    schema = {"type": "object", "properties": {"id": {"type": "string", "title": "Id"}}}
+    values = [{"toolSpec": {"name": "a.b", "description": " Do it. ", "inputSchema": {"json": schema}}}]
+    before = json.dumps(values)
+    trimmed, _ = trim_in_place(values, list(read_tools(values)), "concise", "bedrock")
+    assert json.dumps(values) == before
+    assert "Id" not in json.dumps(trimmed) and trimmed[0]["toolSpec"]["name"] != "a.b"

@@ -11,7 +11,7 @@ from toolbudget.cli.common import AsJson, printable, young_garbage_only
 from toolbudget.errors import InputError
 from toolbudget.formats.write import dump_tool
 from toolbudget.lint.collapse import collapse
-from toolbudget.lint.json_out import pretty, pretty_catalog
+from toolbudget.lint.json_out import catalog_lines, pretty
 from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
 from toolbudget.sources.load import load_tools
 
@@ -44,18 +44,19 @@ def command(
         for group in collapsed.map.groups
     ]
     before, after = sum(sizes.values()), sum(sizes.get(tool.id) or tool_tokens(tool) for tool in collapsed.tools)
+    catalog = catalog_lines(map(dump_tool, collapsed.tools))
     # The map goes first: a merged catalog is of no use without it.
     if map_path:
         collapsed.map.save(map_path)
     if output:
-        write_atomically(output, f"{pretty_catalog(map(dump_tool, collapsed.tools))}\n".encode())
+        write_atomically(output, b"".join(map(str.encode, catalog)))
     if as_json:
         totals = {"tokens_before": before, "tokens_after": after}
         entries = [dump_tool(tool) for tool in collapsed.tools]
         print(pretty({"groups": groups, **totals, "tools": entries, "map": collapsed.map.to_json()}))
         return
     if not output:
-        print(pretty_catalog(map(dump_tool, collapsed.tools)))
+        sys.stdout.writelines(catalog)
     for group, row in zip(collapsed.map.groups, groups, strict=True):
         members = ", ".join(member.name for member in group.modes.values())
         line = f"{group.tool.id}: {row['tokens_before']:,} -> {row['tokens_after']:,} tokens, for {members}"

@@ -11,11 +11,11 @@ from toolbudget.cli.common import printable, young_garbage_only
 from toolbudget.errors import InputError
 from toolbudget.formats.providers import FORMATS
 from toolbudget.formats.write import dump_tool
-from toolbudget.lint.json_out import pretty, pretty_catalog
+from toolbudget.lint.json_out import catalog_lines, pretty
 from toolbudget.lint.rule import plural
 from toolbudget.lint.trim import LEVELS
-from toolbudget.lint.trim.catalog import can_write, report_changes, trim_document, trim_tools, write_back
-from toolbudget.sources.document import read_document
+from toolbudget.lint.trim.catalog import Change, can_write, report_changes, trim_document, trim_tools, write_back
+from toolbudget.sources.document import Document, read_document
 from toolbudget.sources.load import document_tools, find_files
 from toolbudget.tool import Json
 
@@ -37,19 +37,24 @@ def command(
         if write and not can_write(document):
             raise InputError(f"{document.name}: --write cannot edit standard input or OpenAPI; redirect the output")
     if write or len(documents) == 1:
-        trims = [trim_document(document, level, target) for document in documents]
-        changes = [change for trimmed in trims for change in trimmed.changes]
-        for document, trimmed in zip(documents, trims, strict=True):
-            if write:
-                write_back(document, trimmed.text)
-            else:
-                sys.stdout.buffer.write(trimmed.text.encode())  # as it is, whatever the terminal's encoding
-                sys.stdout.flush()
+        changes, held_back = _in_own_shape(documents, level, target, write)
     else:
-        trims, changes = [], [one for file in documents for one in trim_tools(document_tools(file), level, target)]
-        print(pretty_catalog(dump_tool(change.after) for change in changes))
-    report = report_changes(changes, level, target, model) | {"held_back": sum(trimmed.held_back for trimmed in trims)}
+        changes, held_back = [one for file in documents for one in trim_tools(document_tools(file), level, target)], 0
+        sys.stdout.writelines(catalog_lines(dump_tool(change.after) for change in changes))
+    report = report_changes(changes, level, target, model) | {"held_back": held_back}
     print(pretty(report) if json_report else "\n".join(map(printable, _lines(report))), file=sys.stderr)
+
+
+def _in_own_shape(documents: list[Document], level: str, target: str | None, write: bool) -> tuple[list[Change], int]:
+    """All are trimmed before any is written, so that a broken file leaves the others as they were."""
+    trims = [trim_document(document, level, target) for document in documents]
+    for document, trimmed in zip(documents, trims, strict=True):
+        if write:
+            write_back(document, trimmed.text)
+        else:
+            sys.stdout.buffer.write(trimmed.text.encode())  # as it is, whatever the terminal's encoding and line ends
+            sys.stdout.flush()
+    return [change for trimmed in trims for change in trimmed.changes], sum(trimmed.held_back for trimmed in trims)
 
 
 def _lines(report: Json) -> Iterator[str]:

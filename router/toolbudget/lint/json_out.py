@@ -1,7 +1,7 @@
 """Values as JSON text, quickly."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
@@ -23,7 +23,11 @@ def pretty(value: Any) -> str:
         return json.dumps(value, default=vars, indent=2)
 
 
-def pretty_catalog(entries: Iterable[Any]) -> str:
-    """`pretty({"tools": entries})`, holding one entry at a time."""
-    parts = [",\n    " + pretty(entry).replace("\n", "\n    ") for entry in entries]
-    return "".join(['{\n  "tools": [', parts[0][1:], *parts[1:], "\n  ]\n}"]) if parts else pretty({"tools": []})
+def catalog_lines(entries: Iterable[Any]) -> Iterator[str]:
+    """`pretty({"tools": entries})` and a line break, an entry at a time."""
+    yield '{\n  "tools": ['
+    separator = ""
+    for entry in entries:
+        yield separator + f"\n{pretty(entry)}".replace("\n", "\n    ")
+        separator = ","
+    yield "\n  ]\n}\n" if separator else "]\n}\n"

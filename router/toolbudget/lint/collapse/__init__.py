@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from toolbudget.lint.collapse.families import find_families
 from toolbudget.lint.collapse.mapping import CollapseMap, Group, Member
-from toolbudget.lint.collapse.merge import can_merge, merge, mode_parameter, name_family
+from toolbudget.lint.collapse.merge import Names, can_merge, merge, mode_parameter, name_family
 from toolbudget.lint.size import DEFAULT_MAX_TOOL_TOKENS, tool_tokens
 from toolbudget.lint.trim import trim_tool
 from toolbudget.tool import Json, Tool
@@ -30,7 +30,7 @@ class Collapsed:
 def collapse(tools: Iterable[Tool], max_tool_tokens: int = DEFAULT_MAX_TOOL_TOKENS) -> Collapsed:
     """Merge where it is safe and saves tokens. No merged tool is larger than `max_tool_tokens`."""
     originals = {tool.id: tool for tool in tools}
-    taken: dict[str | None, set[str]] = defaultdict(set)
+    taken: dict[str | None, Names] = defaultdict(Names)
     for tool in originals.values():
         taken[tool.server].add(tool.name)
     groups = []
@@ -44,7 +44,7 @@ def collapse(tools: Iterable[Tool], max_tool_tokens: int = DEFAULT_MAX_TOOL_TOKE
     return Collapsed(list(catalog.values()), CollapseMap(tuple(sorted(groups, key=lambda group: group.tool.id))))
 
 
-def _best_group(members: list[Tool], originals: dict[str, Tool], taken: set[str], limit: int) -> Group | None:
+def _best_group(members: list[Tool], originals: dict[str, Tool], taken: Names, limit: int) -> Group | None:
     """Leave out the largest member until the rest are worth merging."""
     sizes = {tool.id: tool_tokens(tool) for tool in members}
     members = sorted((tool for tool in members if sizes[tool.id] < limit), key=lambda tool: (sizes[tool.id], tool.id))

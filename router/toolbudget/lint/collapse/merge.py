@@ -1,9 +1,9 @@
 """Write one tool that stands for several, keeping all that their descriptions say."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, count, takewhile
+from itertools import takewhile
 from typing import Any
 
 from toolbudget.formats.base import is_strict
@@ -25,6 +25,20 @@ _LINKS = ("by", "for", "from", "to", "in", "of", "with", "a", "an")
 _MAX_NAME, _MAX_BASE = 64, 55
 
 
+class Names(set[str]):
+    """The names that one server has taken."""
+
+    def __init__(self) -> None:
+        self._tried: dict[str, int] = {}
+
+    def spare(self, stem: str) -> str:
+        """The first of `stem`, `stem2` and so on that is free."""
+        at = self._tried.get(stem, 1)
+        while (name := f"{stem}{at if at > 1 else ''}") in self:
+            at = self._tried[stem] = at + 1
+        return name
+
+
 def can_merge(tool: Tool) -> bool:
     """Whether its schema is a plain object, whose properties mean the same beside another tool's."""
     schema, required = tool.schema, tool.schema.get("required", [])
@@ -43,7 +57,7 @@ def can_merge(tool: Tool) -> bool:
     )
 
 
-def name_family(tools: Sequence[Tool], taken: Container[str]) -> tuple[str, Modes]:
+def name_family(tools: Sequence[Tool], taken: Names) -> tuple[str, Modes]:
     """A name made of the words that all the names share, and what is left of each name as its mode."""
     pieces = sorted((_PIECE.findall(tool.name) for tool in tools), key=lambda one: (len(one), one))
     stemmed = [[stem(_joined([piece]).lower()) for piece in one] for one in pieces]
@@ -62,9 +76,9 @@ def name_family(tools: Sequence[Tool], taken: Container[str]) -> tuple[str, Mode
     base = _joined(shortest[:head] + shortest[len(shortest) - tail :])
     is_bare_verb = head + tail <= find_verb(tools[0]) + 1
     listed = base + joint + (f"{joint}or{joint}" if joint else "Or").join(sorted(modes))
-    spares = (f"{base[:_MAX_BASE]}{f'{joint}any' if joint else 'Any'}{at if at > 1 else ''}" for at in count(1))
     wishes = [base] if not is_bare_verb else [listed] if len(modes) <= 3 and base not in modes.values() else []
-    name = next(name for name in chain(wishes, spares) if name not in taken and len(name) <= _MAX_NAME)
+    wished = next((name for name in wishes if name not in taken and len(name) <= _MAX_NAME), None)
+    name = wished or taken.spare(base[:_MAX_BASE] + (f"{joint}any" if joint else "Any"))
     by_name = {tool.name: tool for tool in tools}
     return name, {mode: by_name[modes[mode]] for mode in sorted(modes)}
 
