@@ -53,17 +53,19 @@ class Timer:
     size: int | None
     patience: float
     """Seconds to spend on repeating a call."""
+    always_repeats: bool = False
+    """Otherwise a cold call that takes thrice the patience is the only one."""
 
     def figure(self, feature: str, case: str, **values) -> Figure:
         return Figure(feature, self.interface, case, self.size, **values)
 
     def repeat(self, feature: str, case: str, runs: Iterator[float], most: int = _MOST_REPEATS) -> Figure:
-        """Each step of `runs` makes one call and gives its seconds. A call of thrice the patience is not repeated."""
+        """Each step of `runs` makes one call and gives its seconds."""
         figure = self.figure(feature, case)
         try:
             figure.cold = next(runs)
             deadline = time.monotonic() + self.patience
-            for run in runs if figure.cold < 3 * self.patience else ():
+            for run in runs if self.always_repeats or figure.cold < 3 * self.patience else ():
                 figure.warm.append(run)
                 if len(figure.warm) == most or time.monotonic() > deadline:
                     break

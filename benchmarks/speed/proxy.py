@@ -1,11 +1,13 @@
 """What `toolbudget proxy` adds to a request: each is sent to a loopback upstream directly, and then through it."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 
 import httpx2
 
@@ -63,21 +65,24 @@ def _added(
         time.sleep(0.05)  # a model takes longer than this to answer, and usage is recorded meanwhile
         return proxied - without
 
-    figure = space.timer(NAME).repeat("proxy", f"{api}, {kind}", map(added, turns))
+    timer = replace(space.timer(NAME), always_repeats=True)  # a cold call catches up with the whole history
+    figure = timer.repeat("proxy", f"{api}, {kind}", map(added, turns))
     if unrouted := modes & {"whole", "untouched"}:
         figure.note = f"the list was sent {' or '.join(sorted(unrouted))}, with no routing"
     return figure
 
 
 def features(space: Workspace) -> Iterator[Figure]:
-    requests = space.requests()
+    requests, first = space.requests(), "a new list, from a cache of random vectors"
+    if space.is_small:
+        os.environ.update(space.empty_cache())
+        first = "a new list"
     with ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream:
         threading.Thread(target=upstream.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{upstream.server_port}"
         direct = httpx2.Client(base_url=url, timeout=60, trust_env=False)
         with direct, served(space, "--upstream", url, command="proxy") as proxy:
-            first = _added(space, direct, proxy, "openai", "a new list", iter([next(requests.short())]))
-            yield first if space.is_small else replace(first, note=first.note or "from a cache of random vectors")
+            yield _added(space, direct, proxy, "openai", first, islice(requests.short(), 1))
             for kind, turns in requests.kinds().items():
                 yield _added(space, direct, proxy, "openai", kind, turns)
             for api in APIS if space.is_small else ():
