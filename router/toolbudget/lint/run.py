@@ -15,6 +15,9 @@ from toolbudget.lint.rules import RULES
 from toolbudget.lint.settings import Settings, suggestion
 from toolbudget.tool import Tool
 
+# One rule over many tools runs faster than many rules over one, and a batch bounds what is held for them.
+_BATCH = 50
+
 
 def lint_tools(tools: Iterable[Tool], settings: Settings | None = None, baseline: Baseline | None = None) -> Report:
     """Nothing is read, run or contacted: `settings.paths` and `settings.baseline` are for the caller to load."""
@@ -55,10 +58,12 @@ def _problems(catalog: Catalog) -> Iterator[Found]:
     settings = catalog.settings
     rules = [rule for rule in RULES.values() if rule.id not in settings.ignore]
     of_tools: dict[str, list[Problem]] = {rule.id: [] for rule in rules}
-    for entry in catalog.entries:
+    for start in range(0, len(catalog.entries), _BATCH):
+        batch = catalog.entries[start : start + _BATCH]
         for rule in rules:
-            of_tools[rule.id] += rule.each_tool(entry)
-        entry.release()
+            of_tools[rule.id] += chain.from_iterable(map(rule.each_tool, batch))
+        for entry in batch:
+            entry.release()
     invalid = set()  # every provider refuses these, which need not be said again
     for rule in rules:
         for problem in chain(of_tools.pop(rule.id), rule.whole_catalog(catalog)):
