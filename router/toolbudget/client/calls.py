@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from httpx2 import Response
 
-from toolbudget.budget.usage import UsageRecord
 from toolbudget.client.answers import RegistryInfo, RemoteSelection, ToolList, build
 from toolbudget.errors import InputError
 from toolbudget.formats.messages import plain
@@ -19,6 +18,7 @@ from toolbudget.sources.load import load_tools
 from toolbudget.tool import Json
 
 if TYPE_CHECKING:
+    from toolbudget.budget.usage import UsageRecord  # imports pydantic
     from toolbudget.router.options import Options
 
 T = TypeVar("T")
@@ -94,9 +94,9 @@ def train(registry: str) -> Request[Json]:
     return Request("POST", _at(registry, "train"), Response.json, is_slow=True)
 
 
-def record(registry: str, *records: UsageRecord | Json) -> Request[int]:
+def record(registry: str, *records: "UsageRecord | Json") -> Request[int]:
     """Store usage records."""
-    rows = [one.to_dict() if isinstance(one, UsageRecord) else one for one in records]
+    rows = [one.to_dict() if hasattr(one, "to_dict") else one for one in records]
     return Request("POST", "v1/usage", _accepted, _body(registry, records=rows))
 
 

@@ -51,7 +51,9 @@ class _Base:
         return {
             "method": request.method,
             "url": request.path,
-            "content": None if request.body is None else json.dumps(request.body, default=_as_json),
+            "content": None
+            if request.body is None
+            else json.dumps(request.body, separators=(",", ":"), default=_as_json),
             "headers": headers,
             "timeout": httpx2.Timeout(self._timeout, read=slowest),
         }
