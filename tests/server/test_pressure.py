@@ -87,3 +87,25 @@ def test_while_the_database_hangs_writes_fail_at_once_and_reads_go_on(database, 
         patch.undo()
         thaw.set()
         wait_for(lambda: http.delete(f"{TOOLS}/feed_cat").is_success)
+
+
+def test_large_bodies_share_one_room_and_give_it_back_however_they_end(database):
+    padding = b" " * (2**20 - 100)
+
+    def upload(http, name):
+        content = b'{"tools": [{"name": "%b"}]}%b' % (name.encode(), padding)
+        return http.put(f"/v1/registries/{name}/tools", content=content, headers=JSON)
+
+    encoder = Held()
+    with serving(database, encoder=encoder, max_body_mb=1, max_upload_mb=1) as http, ThreadPoolExecutor() as pool:
+        for _ in range(3):
+            refusal(http.put(TOOLS, content=iter([padding, padding]), headers=JSON), 413)
+            refusal(http.put(TOOLS, content=b"{" + padding, headers=JSON), 400)
+        waiting = []
+        for name in "ab":
+            encoder.is_waiting.clear()
+            waiting.append(pool.submit(upload, http, name))
+            assert encoder.is_waiting.wait(30)
+        assert "large requests" in refusal(upload(http, "c"), 429)
+        encoder.open.set()
+        assert [one.result().status_code for one in waiting] + [upload(http, "c").status_code] == [201] * 3

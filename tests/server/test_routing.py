@@ -146,3 +146,11 @@ def test_a_window_too_large_to_lint_with_is_refused(shared):
 def test_arguments_with_a_number_that_json_lacks_are_refused(shared, number):
     call = {"name": "refund_payment", "arguments": f'{{"payment_id": "p1", "extra": {number}}}'}
     assert "not valid JSON" in refusal(shared.post("/v1/resolve", json=call), 422)
+
+
+def test_half_an_emoji_in_a_file_of_tools_is_answered_as_it_was_written(database, tmp_path):
+    (path := tmp_path / "pets.json").write_text('[{"name": "feed_cat", "description": "Feed the cat \\ud83d"}]')
+    with serving(database, tools=(str(path),)) as http:
+        (sent,) = http.post("/v1/route", json={"query": "feed the cat", "explain": True}).json()["tools"]
+        (read,) = http.get("/v1/registries/default/tools").json()["tools"]
+        assert read["description"].endswith("\ud83d") and sent["function"]["description"].startswith("Feed the cat")
