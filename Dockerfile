@@ -9,6 +9,7 @@ COPY README.md LICENSE ./
 COPY router router
 # The encoder is downloaded and built now, so that the service starts with no network.
 RUN uv sync --frozen --no-dev --extra otel --no-editable \
+    && mkdir -p /var/cache/toolbudget \
     && TOOLBUDGET_CACHE=/var/cache/toolbudget /opt/toolbudget/bin/python -c \
     "from toolbudget.ranking.encoders import get_encoder; get_encoder()"
 
