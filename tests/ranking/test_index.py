@@ -16,8 +16,9 @@ from toolbudget.ranking.encoders import FastembedEncoder, get_encoder
 from toolbudget.ranking.examples import bundled_examples
 from toolbudget.ranking.glossary import gloss
 from toolbudget.ranking.keywords import K1, B, Keywords, make_bag
+from toolbudget.ranking.matrix import Matrix, Quantised
 from toolbudget.ranking.vectors import DiskVectors
-from toolbudget.ranking.weights import DATA
+from toolbudget.ranking.weights import DATA, unit
 
 
 @pytest.fixture
@@ -116,6 +117,12 @@ def test_word_pieces_agree_with_the_hub_tokenizer():
     theirs = FastembedEncoder(hub.BASE_MODEL)._model.model.tokenizer
     for word in words:
         assert get_encoder().pieces.encode([word])[0][1:-1] == list(theirs.encode(word).ids)[1:-1][:3]
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (7, 385), (300, 3072)])
+def test_eight_bit_cosines_are_close_to_the_true_ones(shape):
+    vectors = unit(np.random.default_rng(0).standard_normal(shape, np.float32))
+    assert Matrix(Quantised.of(vectors)).cosines(vectors[:2]) == pytest.approx(vectors[:2] @ vectors.T, abs=0.005)
 
 
 def test_keyword_scores_agree_with_bm25s():

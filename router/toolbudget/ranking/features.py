@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from toolbudget.ranking.encoders import TunedEncoder
 from toolbudget.ranking.index import Index
 from toolbudget.ranking.request import Request
-from toolbudget.ranking.weights import Floats, dots
+from toolbudget.ranking.weights import Floats
 from toolbudget.ranking.words import terms
 
 Rows = NDArray[np.intp]
@@ -97,7 +97,7 @@ def _view_terms(request: Request) -> list[list[int]]:
 
 
 def _similarities(index: Index, vectors: Floats) -> Floats:
-    dense = dots(index.vectors, vectors)
+    dense = index.vectors.cosines(vectors)
     if not isinstance(index.encoder, TunedEncoder):
         # Each model has its own range of cosines, so standardise them to the one that the ranker learned.
         dense = (dense - dense.mean(1, keepdims=True)) / (dense.std(1, keepdims=True) + 1e-3) * 0.12 + 0.03

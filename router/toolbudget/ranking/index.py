@@ -8,6 +8,7 @@ import numpy as np
 
 from toolbudget.ranking.encoders import Encoder
 from toolbudget.ranking.keywords import Bag, Keywords, make_bag
+from toolbudget.ranking.matrix import Matrix, Quantised
 from toolbudget.ranking.tool_text import parameter_text, server_words, shared_openings, summary, with_gloss
 from toolbudget.ranking.vectors import Progress, VectorStore, embed_groups
 from toolbudget.ranking.weights import Floats, unit
@@ -48,11 +49,9 @@ class Index:
         fresh = [row for row, old_row in enumerate(old_rows) if old_row < 0]
         vectors = _embed([self._entries[row] for row in fresh], encoder, store, progress)
         if previous and len(fresh) < len(tools):
-            self.vectors: Floats = previous.vectors.take(old_rows, axis=0)
-            if fresh:
-                self.vectors[fresh] = vectors
+            self.vectors: Matrix = previous.vectors.changed(old_rows, fresh, vectors)
         else:
-            self.vectors = vectors
+            self.vectors = Matrix(Quantised.of(vectors))
         self.names: Keywords = _keywords([one.name_bag for one in self._entries], previous and previous.names)
         self.texts: Keywords = _keywords([one.text_bag for one in self._entries], previous and previous.texts)
         self.examples: Keywords = _keywords([one.example_bag for one in self._entries], previous and previous.examples)
@@ -106,7 +105,7 @@ def _embed(entries: Sequence[_Entry], encoder: Encoder, store: VectorStore, prog
         entries[row].examples[:MAX_EXAMPLES] for row in rows
     ]
     means = embed_groups(groups, encoder, store, progress)
-    vectors = np.array(means[: len(entries)], np.float32)
+    vectors = np.array(means[: len(entries)], np.float32, ndmin=2)
     for row, mean in zip(rows, means[len(entries) :], strict=True):
         count = len(entries[row].examples)
         vectors[row] = unit(vectors[row] + mean * (2 * count / (count + 3)))

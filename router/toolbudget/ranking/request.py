@@ -1,8 +1,9 @@
 """A turn, cut into the parts that tools are scored against."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from toolbudget.formats.messages import Message
 from toolbudget.ranking.asking import asks
@@ -17,7 +18,7 @@ _PASTE_WORDS = 56  # of a longer one, this many
 _SENTENCE_WORDS = 40
 _MAX_SENTENCES = 2_000  # past this, the middle of a paste is not searched for the request
 _MAX_CLAUSES, _MAX_HALVED = 12, 8
-_TURN_WORDS = 12
+_MESSAGES_SEARCHED, _TURNS_READ, _TURN_WORDS = 40, 6, 12
 _STANDALONE_WORDS = 32  # a request this long says what it wants without the conversation
 _POINTING_BACK = frozenset(
     "it its that them this those these one ones same there again too instead also another other he she him her they "
@@ -117,8 +118,11 @@ def _halve(clause: str) -> list[str]:
 
 
 def _read_history(history: Sequence[Message], request: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    recent = [message for message in history[-40:] if message.role in ("user", "assistant")]
-    spoken = [(message.role, _ends(message.text)) for message in [one for one in recent if one.text.strip()][-6:]]
+    def latest_first() -> Iterator[Message]:
+        return (one for one in islice(reversed(history), _MESSAGES_SEARCHED) if one.role in ("user", "assistant"))
+
+    said = islice((one for one in latest_first() if one.text.strip()), _TURNS_READ)
+    spoken = [(message.role, _ends(message.text)) for message in said][::-1]
     if not spoken:
         return (), ()
     history_terms = tuple(term for _, text in spoken for term in terms(text))
@@ -128,9 +132,9 @@ def _read_history(history: Sequence[Message], request: str) -> tuple[tuple[str, 
     # A bare answer ("yes", "at six") names no topic, so go back to the last turn that does.
     asked = [text for role, text in spoken if role == "user"]
     topic = next((text for text in reversed(asked) if len(terms(text)) >= 3), asked[-1] if asked else "")
-    last_call = [split_name(name) for message in recent for name in message.calls][-1:]
+    last_call = next((split_name(message.calls[-1]) for message in latest_first() if message.calls), "")
     reply = [text for role, text in spoken[-1:] if role == "assistant"]
-    return (*filter(None, (topic, *last_call, *reply)), request), history_terms
+    return (*filter(None, (topic, last_call, *reply)), request), history_terms
 
 
 def _stands_alone(request: str, answers_question: bool) -> bool:

@@ -20,11 +20,6 @@ def sigmoid(logits: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits), np.float32)
 
 
-def dots(many: Floats, few: Floats) -> Floats:
-    """`few @ many.T`. BLAS would start threads for that, which take milliseconds to wake on a busy machine."""
-    return np.ascontiguousarray(np.vecdot(many[:, None], few).T)
-
-
 def unit(vectors: Floats) -> Floats:
     lengths: Floats = np.sqrt((vectors * vectors).sum(-1, keepdims=True))
     return np.asarray(vectors / np.maximum(lengths, 1e-9), np.float32)

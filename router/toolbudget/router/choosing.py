@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from toolbudget.formats.messages import Message
+from toolbudget.formats.messages import History
 from toolbudget.ranking.encoders import TunedEncoder
 from toolbudget.ranking.weights import load_weights
 from toolbudget.router.options import Settings
@@ -26,7 +26,7 @@ class Chooser:
     settings: Settings
     rewriter: Rewriter | None
 
-    def choose(self, query: str, history: Sequence[Message], forced: Sequence[str]) -> Selection:
+    def choose(self, query: str, history: History, forced: Sequence[str]) -> Selection:
         settings = self.settings
         kept: dict[str, Reason] = {self.scope.require(name, "pin").id: "pinned" for name in settings.pinned}
         kept |= {self.scope.require(name, "force").id: "forced" for name in forced}
@@ -34,8 +34,7 @@ class Chooser:
         for id in ranked.called:
             kept.setdefault(id, "history")
         # Some providers refuse a history with calls in it and no tools.
-        needs_one = not kept and any(message.calls for message in history)
-        if settings.abstain and not needs_one and (chat := self._chance_if_sure_of_chat(ranked)):
+        if settings.abstain and (chat := self._chance_if_sure_of_chat(ranked)) and (kept or not history.has_calls):
             return replace(self._fit(ranked, kept, 0), confidence=round(chat, 4))
         picked = self._fit(ranked, kept, None)
         if self.rewriter and picked.confidence < self.rewriter.below and not ranked.named and self.scope.tools:
@@ -43,7 +42,7 @@ class Chooser:
             if phrases := self.rewriter.phrases(query, history, servers):
                 found = self.snapshot.search(phrases, self.scope, settings.max_tools + _RESERVES)
                 picked = self._fit(found, kept, settings.max_tools)
-        if needs_one and not picked.selected and ranked.scores:
+        if not picked.selected and ranked.scores and history.has_calls:
             return self._fit(ranked, {next(iter(ranked.scores)): "history"}, 0)
         return picked
 

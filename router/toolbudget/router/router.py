@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from toolbudget.catalog import Catalog, Filter
 from toolbudget.config import MAX_QUERY_CHARS
 from toolbudget.errors import InputError, LimitError, SelectionError, ToolCallError
-from toolbudget.formats.messages import Message, forced_names, read_messages
+from toolbudget.formats.messages import History, forced_names
 from toolbudget.progress import StderrProgress
 from toolbudget.ranking.encoders import Encoder, get_encoder
 from toolbudget.ranking.examples import bundled_examples as find_bundled_examples
@@ -112,7 +112,7 @@ class Router:
         `within` is a caller's permissions: tools outside it are treated as if they did not exist.
         """
         settings, snapshot = self._settings.updated(options), self.snapshot
-        history = read_messages(messages or ())
+        history = History(messages or ())
         asked = next((message for message in reversed(history) if message.is_user_turn), None)
         if query is None and asked and any(part.kind == "other" for part in asked.parts):
             settings = replace(settings, abstain=False)  # the request may be in a picture or a recording
@@ -174,7 +174,7 @@ class Router:
             read_training_rows(rows),
             plain.catalog,
             self._encoder,
-            lambda row: plain.rank(row.query, read_messages(row.messages), scope, 5).scores,
+            lambda row: plain.rank(row.query, History(row.messages), scope, 5).scores,
         )
         if learned:
             self.learned = learned
@@ -240,11 +240,11 @@ def _checked(query: object) -> str:
     return query
 
 
-def _read_turn(query: str | None, messages: Iterable[Any] | None) -> tuple[str, list[Message]]:
-    return _split_turn(query, read_messages(messages or ()))
+def _read_turn(query: str | None, messages: Iterable[Any] | None) -> tuple[str, History]:
+    return _split_turn(query, History(messages or ()))
 
 
-def _split_turn(query: str | None, history: list[Message]) -> tuple[str, list[Message]]:
+def _split_turn(query: str | None, history: History) -> tuple[str, History]:
     if query is None:
         last = next((at for at in reversed(range(len(history))) if history[at].is_user_turn), None)
         if last is None:
