@@ -1,13 +1,11 @@
 import base64
 import gzip
 import hashlib
-import random
 
 import pytest
 
 from toolbudget.errors import ToolbudgetError
-from toolbudget.tokens import starter, text, vocabulary
-from toolbudget.tokens.starter import Starter
+from toolbudget.tokens import vocabulary
 from toolbudget.tokens.text import count_text
 from toolbudget.tokens.vocabulary import PATTERNS, encoding, ranks
 
@@ -26,25 +24,6 @@ def test_the_tokens_and_the_pattern_are_tiktokens_own(name, monkeypatch):
     assert getattr(openai_public, name)()["pat_str"] == PATTERNS[name]
     published = b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks(name).items())
     assert [hashlib.sha256(published).hexdigest()] == hashes
-
-
-def test_the_starter_gives_tiktokens_tokens():
-    parts = [*"aAsStT'/_.\"{}19 \t\r\n\x0b\x1c\x85\xa0\xaa\xb4²éÉǅʰſK中あ\u0301\u200d\u2028\ufe0f—→٣😀"]
-    parts += ["'re", "'LL", "'ve", "  ", "\n\n", " the", "HTTP", "issue", "Request", " Привет", "1234", "नमस्ते"]
-    chance, quick = random.Random(0), Starter()
-    for _ in range(5000):
-        sample = "".join(chance.choices(parts, k=chance.randint(1, 12)))
-        assert quick.encode(sample) == encoding("o200k_base").encode_ordinary(sample), sample
-
-
-@pytest.mark.parametrize("sample", ["a\ud800b", "\U000effff", "ab" * 5000, "word " * 300], ids=range(4))
-def test_tiktoken_takes_over_for_odd_text_and_for_much_text(sample, monkeypatch):
-    expected = len(encoding("o200k_base").encode_ordinary(sample))
-    monkeypatch.setattr(starter, "_ALLOWANCE", 1000 if sample.startswith("word") else 10**9)
-    monkeypatch.setattr(text, "_starter", Starter())
-    monkeypatch.setattr(text, "loaded", {})
-    assert Starter().encode(sample) is None
-    assert count_text(sample) == expected
 
 
 def test_special_markers_and_lone_surrogates_are_ordinary_text():

@@ -10,9 +10,8 @@ from typing import Any
 from toolbudget.errors import LimitError
 from toolbudget.formats.base import Repair
 from toolbudget.tool import Json, Pointer
-from toolbudget.walk import SINGLE_SCHEMAS, UNIONS, applicable, copy_json, properties, resolve_ref, walk
+from toolbudget.walk import SINGLE_SCHEMAS, TYPES, UNIONS, applicable, copy_json, properties, resolve_ref, walk
 
-_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _NUMERIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _VALUE_TYPES: dict[str, tuple[type, ...]] = {
@@ -61,8 +60,8 @@ def _meant_type(written: Any) -> Any:
     """`STRING` is Gemini's spelling, and YAML reads the null of `[string, null]` as no name at all."""
     if isinstance(written, list):
         names = ["null" if name is None else _meant_type(name) for name in written]
-        return list(dict.fromkeys(names)) if all(name in _TYPES for name in names) else written
-    return name if isinstance(written, str) and (name := written.strip().lower()) in _TYPES else written
+        return list(dict.fromkeys(names)) if all(name in TYPES for name in names) else written
+    return name if isinstance(written, str) and (name := written.strip().lower()) in TYPES else written
 
 
 def _meant_number(written: Any) -> Any:
@@ -77,7 +76,7 @@ _RESPELLED = {"type": _meant_type, **dict.fromkeys((*_NUMERIC, *_COUNTS), _meant
 
 def _is_malformed(keyword: str, value: Any) -> bool:
     if keyword == "type":
-        return not all(name in _TYPES for name in (value if value and isinstance(value, list) else [value]))
+        return not all(name in TYPES for name in (value if value and isinstance(value, list) else [value]))
     if keyword in _VALUE_TYPES and not isinstance(value, _VALUE_TYPES[keyword]):
         return True
     if keyword in UNIONS:

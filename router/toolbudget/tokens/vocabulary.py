@@ -28,28 +28,22 @@ PATTERNS = {
         r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
     ),
 }
-loaded: dict[str, "tiktoken.Encoding"] = {}
-_loading = threading.RLock()  # threads that start together share one load
+_loading = threading.Lock()  # threads that start together share one load
 
 
 def encoding(vocabulary: str) -> "tiktoken.Encoding":
     with _loading:
-        if vocabulary not in loaded:
-            import tiktoken
-
-            loaded[vocabulary] = tiktoken.Encoding(
-                vocabulary, pat_str=PATTERNS[vocabulary], mergeable_ranks=ranks(vocabulary), special_tokens={}
-            )
-    return loaded[vocabulary]
-
-
-def ranks(vocabulary: str) -> dict[bytes, int]:
-    with _loading:
-        return _read_ranks(vocabulary)
+        return _load(vocabulary)
 
 
 @cache
-def _read_ranks(vocabulary: str) -> dict[bytes, int]:
+def _load(vocabulary: str) -> "tiktoken.Encoding":
+    from tiktoken import Encoding
+
+    return Encoding(vocabulary, pat_str=PATTERNS[vocabulary], mergeable_ranks=ranks(vocabulary), special_tokens={})
+
+
+def ranks(vocabulary: str) -> dict[bytes, int]:
     return dict(zip(unzipped(f"{vocabulary}.tokens.gz").split(_SEPARATOR), count()))
 
 
