@@ -11,6 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.service.harness import wait_for
 from tests.serving import JARGON, TOOLS, Counting, first_database, picks, refusal, serving, usage
+from toolbudget.store.pruning import prune_vectors
+from toolbudget.store.tables import vectors
 from toolbudget.store.training import is_due
 from toolbudget.store.usage import forget_usage
 
@@ -131,3 +133,14 @@ def test_a_latency_that_would_overflow_the_report_is_refused(shared):
 
 def test_a_misspelt_registry_has_no_report(shared):
     refusal(shared.get("/v1/usage?registry=defualt"), 404)
+
+
+def test_the_service_prunes_an_earlier_encoders_vectors_by_itself(tmp_path, monkeypatch, caplog):
+    with serving(path := first_database(tmp_path), encoder=Counting("newer")) as http:
+        prune_vectors(http.service.registries)
+        with http.service.database.writing() as connection:
+            connection.execute(vectors.update().values(unused_since=vectors.c.unused_since - 8 * 86_400))
+    monkeypatch.setattr("toolbudget.server.upkeep._FIRST_PRUNING_SECONDS", 0)
+    with caplog.at_level("INFO", "toolbudget"), serving(path, encoder=Counting("newer")):
+        (record,) = wait_for(lambda: [one for one in caplog.records if "vectors deleted" in one.message])
+        assert record.fields == {"vectors": 3}
