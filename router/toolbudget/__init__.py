@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolbudget.client import Client as Client
     from toolbudget.conversation.conversation import Conversation as Conversation
     from toolbudget.errors import ToolbudgetError as ToolbudgetError
+    from toolbudget.errors import ToolCallError as ToolCallError
     from toolbudget.fitting.fit import fit as fit
     from toolbudget.lint.collapse import CollapseMap as CollapseMap
     from toolbudget.lint.collapse import collapse as collapse
@@ -39,6 +40,7 @@ _HOMES = {
     "Router": "router",
     "Selection": "selection.result",
     "Tool": "tool",
+    "ToolCallError": "errors",
     "ToolbudgetError": "errors",
     "append_usage": "budget.log",
     "collapse": "lint.collapse",

@@ -1,5 +1,6 @@
 """A tool definition, independent of any provider's shape."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -49,6 +50,8 @@ class Tool:
     extras: Json = field(default_factory=dict, hash=False)
     """Keys that only `format` understands, in their place in its entry; they are given back in that format."""
     origin: Origin | None = field(default=None, compare=False, repr=False)
+    function: Callable[..., Any] | None = field(default=None, hash=False, repr=False)
+    """Runs a tool that was loaded from a Python function. It takes the JSON arguments as keywords."""
 
     @cached_property
     def id(self) -> str:

@@ -33,6 +33,8 @@ class Conversation:
     def __init__(
         self, router: Router | None = None, *, within: Filter | None = None, **options: Unpack[Options]
     ) -> None:
+        if not isinstance(router, Router | None):
+            raise TypeError(f"Conversation takes a Router, not {type(router).__name__}: Conversation(Router(tools))")
         if refused := options.keys() - _BUDGET_OPTIONS - (set() if router else {"pinned"}):
             raise TypeError(f"set {min(refused)!r} on a Router, and pass that")
         if within and not router:

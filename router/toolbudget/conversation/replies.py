@@ -1,7 +1,7 @@
 """Read a model's reply, and write the results of its calls, in each provider's shape."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, NamedTuple
 
 from toolbudget.errors import InputError
@@ -33,7 +33,20 @@ def read_reply(response: object, format: str) -> list[Json]:
             return [{"role": "assistant", "content": blocks}] if blocks else []
         case "gemini", {"candidates": [dict(candidate), *_]}:
             return [candidate["content"]] if candidate.get("content") else []
-    raise InputError(f"expected a response in the {format} shape, found {plain(response)!r:.80}")
+    raise InputError(f"expected a response in the {format} shape, found {plain(response)!r:.80}{_advice(response)}")
+
+
+def _advice(response: object) -> str:
+    if isinstance(response, Awaitable):
+        return "; await it first"
+    if "Stream" in type(response).__name__:
+        return "; pass the finished response, which the SDK's stream() helper gives"
+    match plain(response):
+        case {"choices": [{"message": _}, *_]}:
+            return '; for Chat Completions pass format="openai" to prepare'
+        case {"type": "message", "stop_reason": _}:
+            return '; for Anthropic Messages pass format="anthropic" to prepare'
+    return ""
 
 
 def calls_in(reply: Sequence[Json]) -> list[ModelCall]:

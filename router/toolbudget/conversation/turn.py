@@ -1,18 +1,24 @@
 """One request of a conversation: the body to send, and what to do with the calls that come back."""
 
+import asyncio
+import inspect
 import json
 from collections.abc import Callable
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from toolbudget.conversation import anthropic, responses
 from toolbudget.conversation.policy import Plan
 from toolbudget.conversation.replies import ModelCall, calls_in, read_reply, result_messages, write_result
-from toolbudget.errors import SelectionError, ToolCallError
+from toolbudget.errors import InputError, SelectionError, ToolCallError
 from toolbudget.formats.arguments import parse_arguments
 from toolbudget.formats.messages import plain
 from toolbudget.formats.request import Request
 from toolbudget.selection.shelf import Call
 from toolbudget.tool import Json, Tool
+
+Run = Callable[[Tool, Json], Any]
 
 
 class Turn:
@@ -38,14 +44,24 @@ class Turn:
     def calls(self, response: object) -> list[ModelCall]:
         return calls_in(self.reply(response))
 
-    def results(self, response: object, run: Callable[[Tool, Json], Any]) -> list[Json]:
+    def results(self, response: object, run: Run | None = None) -> list[Json]:
         """The messages that answer every function call of the response; none if it made no call.
 
-        Searches are answered here. Other calls go to `run`, which is given the registered tool and checked arguments.
+        Searches are answered here. Other calls go to `run`, which is given the registered tool and checked arguments;
+        with no `run`, to the Python function that the tool was loaded from.
         A call that does not check out, or for which `run` raises `ToolCallError`, gets the error as its result.
         """
         self.remember(response)
         results = [self.answer(call) if self.is_search(call) else self._run(call, run) for call in self.calls(response)]
+        return result_messages(results, self.format)
+
+    async def aresults(self, response: object, run: Run | None = None) -> list[Json]:
+        """`results` for tools that may be async. They run one after another, in the model's order."""
+        self.remember(response)
+        results = [
+            await asyncio.to_thread(self.answer, call) if self.is_search(call) else await self._arun(call, run)
+            for call in self.calls(response)
+        ]
         return result_messages(results, self.format)
 
     def is_search(self, call: ModelCall) -> bool:
@@ -80,12 +96,46 @@ class Turn:
         if self.format == "openai-responses" and self.body.get("store") is not False and not self.plan.whole:
             self.plan.remember(str(plain(response).get("id")), self.reply(response))
 
-    def _run(self, call: ModelCall, run: Callable[[Tool, Json], Any]) -> Json:
+    def _run(self, call: ModelCall, run: Run | None) -> Json:
+        try:
+            result = self._start(call, run)
+        except ToolCallError as error:
+            return write_result(call, str(error), self.format, is_error=True)
+        if inspect.isawaitable(result):
+            if inspect.iscoroutine(result):
+                result.close()
+            raise InputError(f"{call.name} is async; use `await turn.aresults(...)`")
+        return write_result(call, _as_text(result), self.format)
+
+    async def _arun(self, call: ModelCall, run: Run | None) -> Json:
+        try:
+            result = self._start(call, run)
+            result = await result if inspect.isawaitable(result) else result
+        except ToolCallError as error:
+            return write_result(call, str(error), self.format, is_error=True)
+        return write_result(call, _as_text(result), self.format)
+
+    def _start(self, call: ModelCall, run: Run | None) -> Any:
         own = self.plan.stock.id_of(call.name) is None and next(
             (tool for tool in self.request.tools if tool.name == call.name), None
         )
-        try:
-            result = run(own, parse_arguments(call.arguments, call.name)) if own else run(*self.resolve(*call[1:3]))
-        except ToolCallError as error:
-            return write_result(call, str(error), self.format, is_error=True)
-        return write_result(call, result if isinstance(result, str) else json.dumps(result, default=str), self.format)
+        tool, arguments = (own, parse_arguments(call.arguments, call.name)) if own else self.resolve(*call[1:3])
+        if run:
+            return run(tool, arguments)
+        if not tool.function:
+            raise InputError(f"{tool.id} was not loaded from a Python function; pass run(tool, arguments) to run it")
+        return tool.function(**arguments)
+
+
+def _as_text(result: object) -> str:
+    if isinstance(result, str):
+        return result
+    # Escapes would cost several tokens a letter. Only half of a surrogate pair needs one.
+    return json.dumps(result, ensure_ascii=False, default=_as_json).encode(errors="backslashreplace").decode()
+
+
+def _as_json(value: object) -> Any:
+    try:
+        return to_jsonable_python(value, by_alias=False, fallback=str)
+    except ValueError:  # bytes that are not text
+        return str(value)

@@ -30,6 +30,8 @@ def _gemini(*spellings: str) -> tuple[str, ...]:
     return (*spellings, *(f"config.{spelling.rpartition('.')[2]}" for spelling in spellings))
 
 
+_SDK_UNSET = ("NotGiven", "Omit")  # what the OpenAI and Anthropic SDKs take for an argument that is left out
+_OPENAI_KEYS = {"max_completion_tokens", "parallel_tool_calls", "reasoning_effort", "response_format", "stream_options"}
 LAYOUTS = {
     "openai": Layout(
         (),
@@ -220,6 +222,8 @@ def read_request(body: object, format: str | None = None) -> Request:
         raise InputError(f"expected a request body, which is an object; found {type(body).__name__}")
     if format is not None and format not in LAYOUTS:
         raise InputError(f"unknown request format {format!r}; use one of {', '.join(LAYOUTS)}")
+    if unset := [key for key, value in body.items() if type(value).__name__ in _SDK_UNSET]:
+        body = {key: value for key, value in body.items() if key not in unset}
     return Request(body, FORMATS[format or _detect(body)])
 
 
@@ -261,7 +265,8 @@ def _signs(body: Json) -> Iterator[str]:
                 yield "anthropic"
     if body.keys() & {"system", "anthropic_version", "stop_sequences"}:
         yield "anthropic"
-    if any(message.get("role") == "system" for message in _objects(body.get("messages"))[:1]):
+    starts_with_system = any(message.get("role") == "system" for message in _objects(body.get("messages"))[:1])
+    if starts_with_system or body.keys() & _OPENAI_KEYS:
         yield "openai"
 
 

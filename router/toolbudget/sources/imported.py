@@ -29,6 +29,8 @@ class CodeSource:
 def import_tools(target: str) -> list[Tool]:
     """The attribute is a function, a pydantic model, a tool dict, a framework's tool, a list of those, or a server."""
     module_name, _, attribute = target.partition(":")
+    if module_name.endswith(".py") and Path(module_name).is_file():
+        module_name = ".".join(Path(os.path.relpath(module_name)).with_suffix("").parts)
     if not (module_name and attribute):
         raise LoadError(f"{target!r}: write module:attribute, such as my_agent.tools:TOOLS")
     if str(Path.cwd()) not in sys.path:
@@ -40,7 +42,7 @@ def import_tools(target: str) -> list[Tool]:
             return [
                 replace(tool, origin=Origin(_source_of(item) or fallback, ()))
                 for item in _items(attrgetter(attribute)(module))
-                for tool in iter_tools(_definition(item), module_name.rpartition(".")[2])
+                for tool in iter_tools(item, module_name.rpartition(".")[2])
             ]
     except ToolbudgetError as error:
         raise LoadError(f"{target}: {error}") from None
@@ -53,17 +55,6 @@ def _items(value: Any) -> Iterator[Any]:
         listed = value.list_tools()
         value = asyncio.run(listed) if inspect.iscoroutine(listed) else listed
     yield from value if isinstance(value, list | tuple) else [value]
-
-
-def _definition(item: Any) -> Any:
-    if hasattr(item, "to_mcp_tool"):  # FastMCP
-        return item.to_mcp_tool()
-    # The OpenAI Agents SDK, then LangChain.
-    schema = getattr(item, "params_json_schema", None) or getattr(item, "tool_call_schema", None)
-    if schema is None:
-        return item
-    schema = schema if isinstance(schema, dict) else schema.model_json_schema()
-    return {"name": item.name, "description": item.description, "inputSchema": schema}
 
 
 def _source_of(item: Any) -> CodeSource | None:

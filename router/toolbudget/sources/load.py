@@ -1,5 +1,7 @@
 """The one loader: paths, folders, stdin, dicts in any provider's shape, functions and pydantic models."""
 
+import glob
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -12,6 +14,9 @@ from toolbudget.sources.document import JSON_SUFFIXES, STDIN, YAML_SUFFIXES, Doc
 from toolbudget.sources.openapi import is_openapi, openapi_tools
 from toolbudget.tool import Origin, Tool
 from toolbudget.walk import check_nesting, copy_json
+
+# Found beside tools in many repositories.
+_NOT_TOOLS = ("node_modules", "package-lock.json", "pnpm-lock.yaml", "tsconfig.json", "toolbudget-baseline.json")
 
 
 def load_tools(*sources: Any, server: str | None = None) -> list[Tool]:
@@ -29,10 +34,14 @@ def iter_tools(source: Any, server: str | None = None, origin: Origin | None = N
     elif isinstance(source, str | os.PathLike):
         for path in find_files(source):
             yield from document_tools(read_document(path), server)
+    elif isinstance(source, io.IOBase):  # its lines would be taken for paths
+        raise LoadError(f"{origin}: found an open file; pass its path, or what json.load gives")
+    elif (definition := _framework_definition(source)) is not None:
+        yield from iter_tools(definition, server, origin)
     elif callable(source):
-        from toolbudget.sources.python import tool_from_callable  # imports pydantic
-
-        yield replace(tool_from_callable(source), server=server)
+        yield _function_tool(source, None, server)
+    elif isinstance(source, Mapping) and source and all(map(callable, source.values())):
+        yield from (_function_tool(function, str(name), server) for name, function in source.items())
     elif hasattr(source, "model_dump"):  # an SDK's own type, whose aliases are its wire names
         yield from read_tools(source.model_dump(mode="json", by_alias=True, exclude_none=True), origin, server)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
@@ -42,6 +51,23 @@ def iter_tools(source: Any, server: str | None = None, origin: Origin | None = N
     else:
         check_nesting(source, str(origin))
         yield from value_tools(copy_json(source), origin, server)
+
+
+def _function_tool(function: Any, name: str | None, server: str | None) -> Tool:
+    from toolbudget.sources.python import tool_from_callable  # imports pydantic
+
+    return replace(tool_from_callable(function, name), server=server)
+
+
+def _framework_definition(item: Any) -> Any:
+    if hasattr(item, "to_mcp_tool"):  # FastMCP
+        return item.to_mcp_tool()
+    # The OpenAI Agents SDK, then LangChain.
+    schema = getattr(item, "params_json_schema", None) or getattr(item, "tool_call_schema", None)
+    if schema is None:
+        return None
+    schema = schema if isinstance(schema, dict) else schema.model_json_schema()
+    return {"name": item.name, "description": item.description, "inputSchema": schema}
 
 
 def value_tools(value: Any, origin: Origin, server: str | None = None) -> Iterator[Tool]:
@@ -62,23 +88,49 @@ def document_tools(document: Document, server: str | None = None) -> list[Tool]:
 
 
 def find_files(source: str | os.PathLike[str]) -> list[str | Path]:
-    """A file itself, or the JSON, JSON Lines and YAML files under a folder, less hidden ones."""
+    """A file itself, or the JSON, JSON Lines and YAML files that a folder holds or a pattern matches."""
     if source == STDIN:
         return [STDIN]
     path = Path(source).expanduser()
-    if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
-        return [path]
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in JSON_SUFFIXES + YAML_SUFFIXES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and file.name != "toolbudget-baseline.json"  # the linter's own record
-        and file.is_file()
-    )
-    if not files:
+    # os.path, since Path's own tests raise on a name that is too long.
+    if os.path.isdir(path):  # noqa: PTH112
+        if files := _files_under(path):
+            return list(files)
         raise LoadError(f"{path}: the folder holds no .json, .jsonl or .yaml file")
-    return list(files)
+    if os.path.lexists(path):
+        if path.suffix == ".py":
+            raise LoadError(f"{path} is Python: pass its functions, or lint them with --import {path}:NAME")
+        return [path]
+    if str(source).lstrip().startswith(("{", "[")) and '"' in str(source):
+        raise LoadError(f"{source!s:.40}...: a string is a path; for JSON text, pass what json.loads gives")
+    # No shell has expanded a pattern that comes from Python, a settings file, a workflow or Windows.
+    found = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    files = sorted(file for file in found if _may_hold_tools(file, set(file.parts) - set(path.parts)))
+    return list(files) or [path]
+
+
+def _files_under(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if _may_hold_tools(file, file.relative_to(folder).parts))
+
+
+def _may_hold_tools(file: Path, unnamed_parts: Iterable[str]) -> bool:
+    """`unnamed_parts` are the steps of the file's path that the user did not write."""
+    return (
+        file.suffix.lower() in JSON_SUFFIXES + YAML_SUFFIXES
+        and not any(part.startswith(".") or part in _NOT_TOOLS for part in unnamed_parts)
+        and file.is_file()
+        and not _is_npm_manifest(file)
+    )
+
+
+def _is_npm_manifest(file: Path) -> bool:
+    """It has a name and a description, as a tool has. But a server may be called `package` too."""
+    if file.name != "package.json":
+        return False
+    match read_document(file).values:
+        case [dict(value)] if "tools" not in value:
+            return bool(value.keys() & {"version", "private", "scripts", "dependencies", "devDependencies"})
+    return False
 
 
 def check_unique(tools: Iterable[Tool]) -> None:
