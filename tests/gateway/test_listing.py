@@ -1,4 +1,5 @@
 import json
+import threading
 
 import anyio
 import pytest
@@ -85,17 +86,32 @@ async def test_a_server_that_announces_changes_without_end_is_not_asked_without_
     assert len(servers.received("s", "tools/list")) < 10
 
 
-async def test_calls_work_while_the_model_cannot_be_loaded_and_search_recovers(office, monkeypatch):
+async def test_without_the_model_a_search_goes_by_words_until_it_can_be_loaded(office, monkeypatch):
     def refuse(*_, **__):
         raise EncoderError("the model cannot be downloaded")
 
     with monkeypatch.context() as patch:
         patch.setattr("toolbudget.router.Router", refuse)
-        async with office.client() as client:
-            assert "cannot be downloaded" in error(await client.call_tool("find_tools", {"queries": ["refund"]}))
+        async with office.client(filter=Filter(exclude=("list_invoices",))) as client:
+            found = await find(client, "refunding payments", "read a file", "list invoices")
+            assert names(found)[:2] == ["billing/refund_payment", "files/read_file"]
+            assert "billing/list_invoices" not in names(found) and "cannot be downloaded" in found["warning"]
             assert value(await call(client, "files/read_file", {"path": "a"})) == {"path": "a"}
             patch.undo()
-            assert names(await find(client, "refund a payment"))[0] == "billing/refund_payment"
+            with anyio.fail_after(60):
+                while "warning" in (found := await find(client, "refund a payment")):
+                    await anyio.sleep(0.05)
+            assert names(found)[0] == "billing/refund_payment"
+
+
+async def test_a_slow_first_download_does_not_leave_a_search_empty(office, monkeypatch):
+    downloaded = threading.Event()
+    monkeypatch.setattr("toolbudget.router.Router", lambda *_, **__: downloaded.wait(30))
+    monkeypatch.setattr("toolbudget.gateway.core._INDEX_SECONDS", 0.05)
+    async with office.client() as client:
+        found = await find(client, "refund a payment")
+    downloaded.set()
+    assert names(found)[0] == "billing/refund_payment" and "still loading" in found["warning"]
 
 
 async def test_pins_keep_their_annotations_and_are_listed_at_once_on_the_next_run(servers):

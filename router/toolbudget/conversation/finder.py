@@ -82,9 +82,13 @@ def read_queries(arguments: Json | str | None) -> list[str]:
     return phrases
 
 
+def most_found(phrases: Sequence[str]) -> int:
+    return max(_LEAST_FOUND, _FOUND_PER_QUERY * len(phrases))
+
+
 def find_tools(router: "Router", arguments: Json | str | None, *, within: Filter | None = None) -> list[Tool]:
     """Answer a call, best first. Bad arguments raise a `ToolCallError`, whose message is for the model."""
     phrases = read_queries(arguments)
-    matches = router.search(phrases, max(_LEAST_FOUND, _FOUND_PER_QUERY * len(phrases)), within=within)
+    matches = router.search(phrases, most_found(phrases), within=within)
     by_id = router.snapshot.catalog.by_id
     return [by_id[match.id] for match in matches if match.id in by_id]

@@ -124,7 +124,8 @@ class Backend:
 
     async def _serve(self, connection: Connection) -> None:
         self._connection = connection
-        _log.info("server %s is up with %d tools", self.name, len(self.tools or ()))
+        count = len(self.tools or ())
+        _log.info("server %s is up with %d tool%s", self.name, count, "s" * (count != 1))
         self._set_trouble(None)
         try:
             async with anyio.create_task_group() as group:

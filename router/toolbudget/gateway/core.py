@@ -13,7 +13,7 @@ from mcp.shared.dispatcher import ProgressFnT
 
 from toolbudget.catalog import Catalog, Filter, matches
 from toolbudget.conversation.finder import FIND_TOOLS, read_queries
-from toolbudget.errors import SelectionError, ToolbudgetError, ToolCallError
+from toolbudget.errors import SelectionError, ToolCallError
 from toolbudget.gateway.backend import Backend, Timing
 from toolbudget.gateway.pins import Pins
 from toolbudget.gateway.search import Search
@@ -32,7 +32,7 @@ from toolbudget.tool import Json, Tool
 
 _NEWS_SECONDS = 1.0
 _NEW_PINS_SECONDS = 3.0
-_INDEX_SECONDS = 30.0  # a first run downloads the model; clients give a call 60 s
+_INDEX_SECONDS = 15.0  # a first run downloads the model, and then it is better to search by words
 
 
 class Gateway:
@@ -59,6 +59,7 @@ class Gateway:
         self._pins = Pins(pinned, path)
         self._pins_due = time.monotonic() + _NEW_PINS_SECONDS
         self._search = Search(self._on_change, **router_options)
+        self._has_waited_in_vain = False
         self._shelf = Shelf(Catalog([]))
         self._lists: list[list[Tool] | None] = []
         self._changed = asyncio.Event()
@@ -109,7 +110,7 @@ class Gateway:
         return [
             *(f"cannot pin {name}: {reason}" for name, reason in self._pins.unmatched.items()),
             *(f"the filter {one!r} matches no tool" for one in patterns if not any(matches(t, one) for t in tools)),
-            *([f"tools cannot be searched: {self._search.error}"] if self._search.error else []),
+            *([f"tools are searched by their words alone: {self._search.error}"] if self._search.error else []),
         ]
 
     async def _find(self, phrases: list[str]) -> str:
@@ -117,17 +118,19 @@ class Gateway:
         search.retry_if_failed()
         await self._until(self._are_settled, self._timing.wait)
         await self._until(lambda: not any(backend.has_news for backend in backends), _NEWS_SECONDS)
-        await self._until(lambda: search.is_current, _INDEX_SECONDS)
-        if search.error:
-            raise ToolbudgetError(f"tools cannot be searched: {search.error}")
+        if search.works or not self._has_waited_in_vain:
+            await self._until(lambda: search.is_current, _INDEX_SECONDS)
+            self._has_waited_in_vain = not search.works
+        reason = search.error or "the search model is still loading"
+        warning = None if search.works else f"Only exact words were matched, so try others too. The cause: {reason}"
         missing = {backend.name: backend.trouble for backend in backends if backend.trouble}
-        if not search.is_current:
+        if search.works and not search.is_current:
             unknown = (name for name in self.backends if self.tools_of(name) and not search.knows(name))
             missing = dict.fromkeys(unknown, "its tools are still being indexed") | missing
         hidden = Filter(exclude=tuple(f"server:{glob.escape(name)}" for name in missing)) if missing else None
         found = await search.find(phrases, hidden)
         by_id = self._shelf.catalog.by_id
-        return describe_found([by_id[tool.id] for tool in found if tool.id in by_id], missing)
+        return describe_found([by_id[tool.id] for tool in found if tool.id in by_id], missing, warning)
 
     async def _reach(self, name: str) -> Tool:
         """The tool that `name` means, once its server can take a call."""

@@ -2,14 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
 
 from toolbudget.catalog import Filter
-from toolbudget.conversation.finder import find_tools
+from toolbudget.conversation.finder import find_tools, most_found
+from toolbudget.ranking.words import terms
 from toolbudget.tool import Tool
 
 if TYPE_CHECKING:
@@ -35,6 +39,10 @@ class Search:
     def is_current(self) -> bool:
         return self._tried is self._wanted
 
+    @property
+    def works(self) -> bool:
+        return bool(self._router and not self.error)
+
     def knows(self, server: str) -> bool:
         return bool(self._router and any(tool.server == server for tool in self._router.tools))
 
@@ -57,15 +65,17 @@ class Search:
                 await anyio.to_thread.run_sync(self._build, tools, abandon_on_cancel=True)
                 self.error = None
             except Exception as error:  # calls need no router, so they go on
-                self.error = str(error) or type(error).__name__
-                _log.error("tools cannot be searched: %s", self.error)
+                known, self.error = self.error, str(error) or type(error).__name__
+                if not known:
+                    _log.error("tools are searched by their words alone: %s", self.error)
             self._tried = tools
             self._on_change()
             await self._stale.wait()
 
     async def find(self, phrases: list[str], within: Filter | None) -> list[Tool]:
-        if not (router := self._router):
-            return []
+        if not (router := self._router) or self.error:
+            tools = [tool for tool in self._wanted if not within or within.allows(tool)]
+            return await anyio.to_thread.run_sync(_find_by_words, tools, phrases)
         return await anyio.to_thread.run_sync(lambda: find_tools(router, {"queries": phrases}, within=within))
 
     def _build(self, tools: tuple[Tool, ...]) -> None:
@@ -75,3 +85,21 @@ class Search:
             self._router.replace(tools)
         else:
             self._router = Router(tools, lazy=True, **self._options)
+
+
+def _find_by_words(tools: Sequence[Tool], phrases: list[str]) -> list[Tool]:
+    """For when there is no model. A search is the only way to the tools, so a rough one is better than none."""
+    names = [set(terms(tool.id)) for tool in tools]
+    texts = [name.union(terms(tool.description)) for name, tool in zip(names, tools, strict=True)]
+    uses = Counter(chain.from_iterable(texts))
+
+    def ranked(phrase: str) -> list[int]:
+        rarity = {term: math.log1p(len(tools) / uses[term]) for term in terms(phrase) if term in uses}
+        scores = [
+            sum(weight * ((term in text) + (term in name)) for term, weight in rarity.items())
+            for name, text in zip(names, texts, strict=True)
+        ]
+        return sorted((at for at, score in enumerate(scores) if score), key=lambda at: (-scores[at], len(names[at])))
+
+    in_turn = dict.fromkeys(chain.from_iterable(zip_longest(*map(ranked, phrases))))
+    return [tools[at] for at in in_turn if at is not None][: most_found(phrases)]

@@ -52,7 +52,7 @@ def is_read_only(tool: Tool) -> bool:
     return isinstance(hints, dict) and hints.get("readOnlyHint") is True and hints.get("destructiveHint") is not True
 
 
-def describe_found(tools: Sequence[Tool], missing: Mapping[str, str] | None = None) -> str:
+def describe_found(tools: Sequence[Tool], missing: Mapping[str, str] | None = None, warning: str | None = None) -> str:
     """The answer to `find_tools`. `missing` gives the reason for each server that could not be searched."""
     found: list[Json] = []
     left_out = []
@@ -72,7 +72,7 @@ def describe_found(tools: Sequence[Tool], missing: Mapping[str, str] | None = No
             found.append(entry)
             room -= size
     note = f"These match too; search for one by name to see it: {', '.join(left_out)}" if left_out else None
-    extra = {"note": note if tools else NOTHING_FOUND, "missing_servers": missing}
+    extra = {"note": note if tools else NOTHING_FOUND, "missing_servers": missing, "warning": warning}
     return _compact({"tools": found} | {key: value for key, value in extra.items() if value})
 
 
