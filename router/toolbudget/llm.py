@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from toolbudget.errors import ToolbudgetError
 
@@ -69,6 +70,8 @@ class ChatModel:
         else:
             self._url = f"{url}/chat/completions"
             headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._missing_key = f"{prefix}_API_KEY" if url == default_url and not key else None
+        self._has_answered = False
         self._identity = model, self._url, key
         self._client = httpx2.Client(headers=headers, timeout=timeout)
 
@@ -82,12 +85,20 @@ class ChatModel:
     def __call__(self, prompt: str) -> str:
         import httpx2
 
+        if self._missing_key:
+            raise ChatError(f"{self.model} needs a key: set {self._missing_key}, or give another endpoint's base URL")
         prompt = prompt.encode(errors="replace").decode()  # text cut in the middle of an emoji
         body: dict[str, Any] = {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
         try:
             reply = self._client.post(self._url, json=body | ({"max_tokens": 4096} if self._is_anthropic else {}))
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise ChatError(f"cannot reach {self.model}: {error!r}", retry=True) from error
+        except (httpx2.UnsupportedProtocol, httpx2.InvalidURL) as error:
+            raise ChatError(f"the base URL of {self.model} must be an http or https URL: {error}") from error
+        except httpx2.HTTPError as error:
+            # An address that has never answered is more likely wrong than busy.
+            retry = self._has_answered or not isinstance(error, httpx2.ConnectError)
+            host = urlsplit(self._url).netloc.rpartition("@")[2]
+            raise ChatError(f"cannot reach {self.model} at {host}: {error!r}", retry) from error
+        self._has_answered = True
         if reply.is_error:
             status = reply.status_code
             # A 401 often quotes part of the key.

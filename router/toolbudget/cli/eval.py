@@ -24,7 +24,9 @@ from toolbudget.tool import Json
 
 
 def command(
-    suite: Annotated[Path, typer.Argument(metavar="SUITE_DIR", help="A folder with queries.jsonl and tools.jsonl.")],
+    suite: Annotated[
+        Path, typer.Argument(metavar="SUITE", help="A file of rows, or a folder with queries.jsonl and tools.jsonl.")
+    ],
     tools: Annotated[list[str] | None, typer.Option("--tools", "-t", help="Tools in place of the suite's own.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Score a fixed sample of this many queries.")] = None,
     misses: Annotated[bool, typer.Option("--misses", help="List the queries that miss a need.")] = False,

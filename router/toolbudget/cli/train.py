@@ -8,6 +8,7 @@ import typer
 
 from toolbudget.atomic import write_atomically
 from toolbudget.cli.common import BundledExamples, EncoderName, ExamplesPath, ToolPaths, printable, show_notices
+from toolbudget.errors import InputError
 from toolbudget.router import Router
 from toolbudget.sources.labelled import read_training_rows
 
@@ -22,6 +23,8 @@ def command(
 ) -> None:
     """Learn which tools your users' requests need. Exits with 1 if the result is no better than not learning."""
     show_notices()
+    if not output.parent.is_dir():  # now, and not after the training
+        raise InputError(f"{output}: cannot be written: there is no folder {output.parent}")
     rows = [row for path in paths for row in read_training_rows(path)]
     router = Router(tools, examples=examples, encoder=encoder, bundled_examples=bundled_examples, lazy=True)
     report = router.learn(rows)

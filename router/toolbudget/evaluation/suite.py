@@ -1,4 +1,4 @@
-"""Run a suite's queries through a router. docs/evaluating.md defines each figure."""
+"""Run a suite's queries through a router. docs/improving.md defines each figure."""
 
 import random
 import time
@@ -30,7 +30,7 @@ class Outcome:
 
 def read_cases(suite: Path, limit: int | None = None) -> list[Labelled]:
     """The queries, or a sample of them that is the same on every run."""
-    path = suite / "queries.jsonl"
+    path = suite if suite.is_file() else suite / "queries.jsonl"
     cases = [read_labelled(row, where) for row, where in rows_in(path)]
     if not cases:
         raise LoadError(f"{path}: the suite has no queries")
