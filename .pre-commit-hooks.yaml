@@ -6,4 +6,6 @@
   language: python
   # tools.json, search.tools.yaml, or anything in a folder called tools. Set `files` to match your own.
   files: (^|/)(tools/.+|([^/]*[._-])?tools)\.(json|jsonl|ya?ml)$
+  # Files with such names that hold no tools.
+  exclude: ^\.github/workflows/|(^|/)(package|package-lock|tsconfig|dotnet-tools|toolbudget-baseline)\.json$
   require_serial: true  # one process sees all the files, so it can find clashes between them

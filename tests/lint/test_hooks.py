@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[2]
 def test_the_hook_picks_tool_files_and_never_reads_a_name_as_a_flag(cli):
     names = ["tools.json", "a/tools/b.yaml", "mcp.tools.yml", "package.json", "devtools.json", "tools/a.py"]
     assert [name for name in names if re.search(HOOK["files"], name)] == names[:3]
+    others = ["tools/package.json", ".config/dotnet-tools.json", ".github/workflows/build-tools.yml"]
+    assert [name for name in names[:3] + others if re.search(HOOK["exclude"], name)] == others
     code, _, error = cli(*HOOK["entry"].split()[1:], *HOOK["args"], "--import=a:tools.json")
     assert code == 2 and "No such file" in error
 
