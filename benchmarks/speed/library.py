@@ -20,7 +20,7 @@ _LONG_REQUEST_TOKENS, _LONG_REQUEST_MESSAGES = 150_000, 101
 def make_router(tools: object, **options: object) -> "toolbudget.Router":
     """Ready to answer: the peers' indexing includes a first query too."""
     router = toolbudget.Router(tools, model=MODEL, progress=lambda *_: None, **options)
-    router.route("warm up").tools()
+    router.route("warm up", abstain=False).tools()
     return router
 
 
