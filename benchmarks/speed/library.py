@@ -90,7 +90,7 @@ def catalog_job(space: Workspace, feature: str) -> Iterator[Figure]:
 
 def long_request(space: Workspace) -> Iterator[Figure]:
     """Counting and fitting plain prose, beside the tokenizer alone. Each call has a text of its own."""
-    from toolbudget.tokens.text import encoding
+    from toolbudget.tokens.vocabulary import encoding
 
     timer, vocabulary = space.timer(NAME), encoding("o200k_base")
     prose = vocabulary.encode_ordinary(" ".join("\n".join(topics.values()).split(" " * 3)))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from toolbudget.errors import SelectionError
+from toolbudget.errors import InputError, SelectionError
 from toolbudget.formats.base import NameRule
 from toolbudget.formats.names import is_valid_name, name_tools
 from toolbudget.formats.providers import FORMATS, get_format
@@ -92,6 +92,10 @@ class Catalog:
         raise SelectionError(f"no tool is named {name!r:.100}" + (f"; did you mean {known[0]!r}?" if known else ""))
 
     def look_up(self, name: str) -> list[Tool]:
+        if not isinstance(name, str):
+            raise InputError(
+                f"expected a tool's name, not {type(name).__name__}; for a call, give its name and arguments"
+            )
         if name not in self.by_id and name not in self._by_name:
             if self._sent.ids is None:
                 self._sent.ids = {sent: id for format in FORMATS for id, sent in self.names(format).items()}

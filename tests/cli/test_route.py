@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 from toolbudget import Router
 
@@ -40,3 +43,29 @@ def test_eval_scores_a_suite_and_lists_its_misses(cli, examples, tmp_path):
     assert (report["recall@5"], report["complete@5"], report["no_tools_for_chat"]) == (0.75, 0.5, 1.0)
     assert [miss["id"] for miss in report["misses"]] == ["half"]
     assert "pass --tools" in cli("eval", tmp_path)[2]
+
+
+def run(*arguments, **options):
+    return subprocess.run([sys.executable, "-m", "toolbudget", *map(str, arguments)], stderr=subprocess.PIPE, **options)
+
+
+def test_a_name_outside_the_consoles_code_page_is_escaped(tmp_path):
+    (tools := tmp_path / "t.json").write_text(json.dumps([{"name": "天気"}]))
+    done = run("route", "天気", "-t", tools, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, stdout=subprocess.PIPE)
+    assert done.returncode == 0 and rb"\u5929\u6c17" in done.stdout
+
+
+def test_help_is_quiet_when_its_reader_has_gone():
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert run("help", stdout=writer).stderr == b""
+    os.close(writer)
+
+
+def test_an_old_mcp_sdk_stops_only_what_talks_to_servers(tmp_path, examples):
+    (old := tmp_path / "mcp-1.26.0.dist-info").mkdir()
+    (old / "METADATA").write_text("Metadata-Version: 2.1\nName: mcp\nVersion: 1.26.0\n")
+    options = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}, "stdout": subprocess.DEVNULL}
+    assert run("lint", examples, **options).returncode == 0
+    for arguments in (("gateway", "-c", "mcp.json"), ("lint", "--connect", "server")):
+        assert b"error: talking to MCP servers takes mcp 2.4 or later, and 1.26.0" in run(*arguments, **options).stderr

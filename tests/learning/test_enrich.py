@@ -1,4 +1,6 @@
 import json
+import threading
+import time
 
 import pytest
 
@@ -95,3 +97,19 @@ def test_a_key_read_from_a_file_works_and_a_bad_one_is_never_quoted(json_endpoin
     with pytest.raises(ChatError) as raised:
         ChatModel("m", url, "secret\nmore")("hi")
     assert "secret" not in str(raised.value)
+
+
+def test_a_fatal_error_stops_the_other_workers_retrying(tmp_path):
+    busy = []
+
+    def chat(prompt):
+        if '"id": "busy"' in prompt:
+            busy.append(threading.current_thread())
+            raise ChatError("busy", retry=True)
+        time.sleep(0.1)
+        raise ChatError("no credit")
+
+    with pytest.raises(ChatError, match="no credit"):
+        enrich([Tool("busy"), Tool("other")], chat, tmp_path / "examples.jsonl")
+    busy[0].join()
+    assert len(busy) == 1

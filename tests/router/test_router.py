@@ -242,3 +242,9 @@ def test_a_collapsed_registry_sends_the_merged_tool_and_resolves_it():
 def test_explain(router):
     reason = router.explain(PULL, ["code/create_pull_request"])["code/create_pull_request"]
     assert {"pull", "branch"} <= set(reason["words"]) and reason["meaning"] > 0.4
+
+
+def test_a_whole_call_in_place_of_its_name_says_so(router):
+    for resolve in (router.resolve, router.route(PULL).resolve):
+        with pytest.raises(InputError, match="give its name and arguments"):
+            resolve({"function": {"name": "create_pull_request"}})

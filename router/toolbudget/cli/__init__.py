@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import os
 import sys
 from importlib import import_module
 
@@ -29,17 +31,26 @@ COMMANDS = {
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     name = arguments[0] if arguments else "--help"
-    if name in ("--help", "-h"):
-        print(_usage())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a tool's name may be outside the console's code page
+    if name in ("--help", "-h", "help"):
+        _print(_usage())
     elif name == "--version":
         from importlib.metadata import version
 
-        print(f"toolbudget {version('toolbudget')}")
+        _print(f"toolbudget {version('toolbudget')}")
     elif name in COMMANDS:
         _run(name, arguments[1:])
     else:
         print(f"error: no such command: {name}\n\n{_usage()}", file=sys.stderr)
         sys.exit(2)
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # the reader has gone, and the flush at exit would fail again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _usage() -> str:
@@ -53,11 +64,12 @@ def _run(name: str, arguments: list[str]) -> None:
     atexit.register(gc.freeze)  # and the last collection would only delay the exit
     import typer
 
-    app = import_module(f"toolbudget.cli.{name}").command
-    if not isinstance(app, typer.Typer):  # a function; a command with subcommands brings its own Typer
-        function, app = app, typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-        app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
     try:
+        app = import_module(f"toolbudget.cli.{name}").command
+        if not isinstance(app, typer.Typer):  # a function; a command with subcommands brings its own Typer
+            function = app
+            app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+            app.command(context_settings={"help_option_names": ["-h", "--help"]})(function)
         app(arguments, prog_name=f"toolbudget {name}")
     except ToolbudgetError as error:
         print(f"error: {error}", file=sys.stderr)

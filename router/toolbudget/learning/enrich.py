@@ -3,11 +3,11 @@
 import hashlib
 import json
 import re
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 from toolbudget.errors import InputError
 from toolbudget.llm import ChatError, text_list
@@ -59,10 +59,10 @@ def enrich(
         names.setdefault(tool.server, []).append(tool.name)
     failed: dict[str, str] = {}
     refused = 0
-    pool = ThreadPoolExecutor(workers)
+    pool, over = ThreadPoolExecutor(workers), Event()
     try:
         with path.open("a", encoding="utf-8") as file:
-            jobs = {pool.submit(_write_examples, tool, names[tool.server], chat, count): tool for tool in wanted}
+            jobs = {pool.submit(_write_examples, tool, names[tool.server], chat, count, over): tool for tool in wanted}
             for done, job in enumerate(as_completed(jobs), 1):
                 tool = jobs[job]
                 try:
@@ -84,6 +84,7 @@ def enrich(
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     finally:
+        over.set()
         pool.shutdown(wait=False, cancel_futures=True)
     return EnrichReport(len(wanted) - len(failed), len(tools) - len(wanted), failed)
 
@@ -108,14 +109,13 @@ def _fingerprint(tool: Tool) -> str:
     return hashlib.sha256(_describe(tool).encode()).hexdigest()[:16]
 
 
-def _write_examples(tool: Tool, names: list[str], chat: Callable[[str], str], count: int) -> list[str]:
+def _write_examples(tool: Tool, names: list[str], chat: Callable[[str], str], count: int, over: Event) -> list[str]:
     siblings = ", ".join(name for name in names[:_SIBLINGS] if name != tool.name)
     prompt = _PROMPT.format(count=count, tool=_describe(tool), siblings=siblings or "none")
     for pause in _PAUSES:
         try:
             return text_list(chat(prompt))[:count]
         except ChatError as error:
-            if not error.retry:
+            if not error.retry or over.wait(pause):
                 raise
-            time.sleep(pause)
     return text_list(chat(prompt))[:count]

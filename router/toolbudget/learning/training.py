@@ -76,6 +76,8 @@ def learn(
     mix = max(_MIXES, key=measure)
     before, after = measure(Mix()), measure(mix)
     verdict = "Adopted" if after > before else "Not adopted, as it is no better"
+    if after > before and after[0] == before[0]:
+        verdict = "Adopted, as needed tools come earlier in the five"
     summary = f"{verdict}: recall@5 {before[0]:.3f} -> {after[0]:.3f} on {held:,} held-out rows of {len(rows):,}."
     report = LearnReport(after > before, len(rows), held, before[0], after[0], unknown, summary)
     if not report.adopted:

@@ -2,22 +2,24 @@
 
 import re
 from itertools import pairwise
+from math import fsum
+from zlib import crc32
 
 from toolbudget.ranking.weights import load_weights
-from toolbudget.ranking.words import term_id
 
 BUCKETS = 2**15
 _TOKEN = re.compile(r"[^\W\d_]+|\d+|[^\w\s]")
 
 
 def cues(sentence: str) -> list[int]:
-    tokens = ["0" if token.isdigit() else token for token in _TOKEN.findall(sentence[:240].lower())]
-    case = "lower" if sentence[:1].islower() else "upper" if sentence[:1].isupper() else "other"
-    pairs = map(" ".join, pairwise(["^", *tokens, "$"]))
-    return [term_id(cue) % BUCKETS for cue in {*tokens, *pairs, f"^^{case}", f"^^{min(len(tokens), 24) // 3}"}]
+    found = _TOKEN.findall(sentence[:240].lower())
+    tokens = [b"0" if token.isdigit() else token.encode(errors="replace") for token in found]
+    case = b"^^lower" if sentence[:1].islower() else b"^^upper" if sentence[:1].isupper() else b"^^other"
+    pairs = map(b" ".join, pairwise([b"^", *tokens, b"$"]))
+    return [code % BUCKETS for code in map(crc32, {*tokens, *pairs, case, b"^^%d" % (min(len(tokens), 24) // 3)})]
 
 
 def asks(sentence: str) -> float:
     """The log-odds that a sentence is the user asking for something."""
     weights = load_weights("asking")
-    return round(float(weights["cues"][sorted(cues(sentence))].sum() + weights["bias"][0]), 3)
+    return round(fsum(weights["cues"].take(cues(sentence)).tolist()) + weights["bias"].item(), 3)

@@ -59,7 +59,7 @@ class Settings:
 
     def updated(self, options: Options) -> "Settings":
         if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"unknown option {min(unknown)!r}")
+            raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(Options.__annotations__)}")
         given = {name: value for name, value in options.items() if value is not None}
         if not given:
             return self

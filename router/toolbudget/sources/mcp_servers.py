@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import anyio
 
+import toolbudget.sources.mcp_sdk  # noqa: F401
 from toolbudget.errors import LoadError
 from toolbudget.formats.read import InMemory, read_tools
 from toolbudget.sources.document import check_parsed_nesting

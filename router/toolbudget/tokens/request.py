@@ -13,7 +13,7 @@ from toolbudget.tokens.sections import SECTIONS, Sections, Uncounted
 from toolbudget.tool import Json, Tool
 
 # An application sends the same tools with every request.
-_MOST_TOOLS_REMEMBERED = 20_000
+_SPARE_TOOLS_REMEMBERED = 20_000
 _remembered: dict[bytes, int] = {}
 
 
@@ -81,6 +81,8 @@ def count_request(
 def count_with(counter: Counter, request: Request, model: str | None, marks: Marks | None = None) -> RequestCount:
     found = Sections(request, counter, marks or Marks(0))
     per_tool: dict[str, int] = {}
+    if len(_remembered) > _SPARE_TOOLS_REMEMBERED + len(found.tools):
+        _remembered.clear()
     for tool in found.tools:
         per_tool[tool.name] = per_tool.get(tool.name, 0) + _tool_tokens(counter, tool)
     tokens = {section: counter.tokens(found.tallies[section]) for section in SECTIONS}
@@ -108,8 +110,6 @@ def _tool_tokens(counter: Counter, tool: Tool) -> int:
         content = ascii((counter.family, tool.name, tool.description, tool.schema, tool.extras))
         key = hashlib.sha256(content.encode()).digest()
         if (tokens := _remembered.get(key)) is None:
-            if len(_remembered) >= _MOST_TOOLS_REMEMBERED:
-                _remembered.clear()
             tokens = _remembered[key] = counter.tool(tool)
     except RecursionError:
         raise LimitError(f"the schema of {tool.name!r:.80} is nested too deeply") from None
