@@ -151,9 +151,12 @@ class RandomVectors:
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         import numpy as np
 
+        from toolbudget.ranking.bags import KEY_MARK
         from toolbudget.ranking.encoders import get_encoder
         from toolbudget.ranking.vectors import DiskVectors
 
+        if keys[0].startswith(KEY_MARK):
+            return DiskVectors().get(keys)
         width = get_encoder().embed(["text"]).shape[1]
         rows = np.random.default_rng(0).standard_normal((len(keys), width), np.float32)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
@@ -161,5 +164,7 @@ class RandomVectors:
         DiskVectors().put(vectors)
         return vectors
 
-    def put(self, vectors: object) -> None:
-        raise AssertionError("every vector was there")
+    def put(self, bags: dict[str, bytes]) -> None:
+        from toolbudget.ranking.vectors import DiskVectors
+
+        DiskVectors().put(bags)

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from dataclasses import replace
 
 import bm25s
@@ -10,14 +11,15 @@ import pytest
 
 from toolbudget import Router, Tool, load_tools
 from toolbudget.config import cache_dir
-from toolbudget.errors import EncoderError
-from toolbudget.ranking import hub
+from toolbudget.errors import EncoderError, ToolbudgetError
+from toolbudget.ranking import bags, hub
+from toolbudget.ranking.bags import Bags, Wording, read_bags
 from toolbudget.ranking.encoders import FastembedEncoder, get_encoder
 from toolbudget.ranking.examples import bundled_examples
 from toolbudget.ranking.glossary import gloss
 from toolbudget.ranking.keywords import K1, B, Keywords, make_bag
 from toolbudget.ranking.matrix import Matrix, Quantised
-from toolbudget.ranking.vectors import DiskVectors
+from toolbudget.ranking.vectors import DiskVectors, embed_groups
 from toolbudget.ranking.weights import DATA, unit
 
 
@@ -158,6 +160,36 @@ def test_bundled_examples_follow_a_tool_under_any_server_name_but_not_a_namesake
     assert Router(renamed).rank("what changed", limit=4) != Router(renamed, bundled_examples=False).rank(
         "what changed", limit=4
     )
+
+
+def test_the_bundled_examples_ship_with_their_vectors():
+    servers = json.loads((DATA / "examples.json").read_bytes())
+    groups = [tuple(tool["examples"]) for tools in servers.values() for tool in tools.values()]
+    means = embed_groups(groups, get_encoder(), store=None)  # so any miss fails
+    for at in range(0, len(groups), 400):
+        assert means[at] == pytest.approx(get_encoder().embed(groups[at]).mean(0), abs=0.02)
+
+
+class FullStore(dict):
+    def get(self, keys):
+        return {key: self[key] for key in keys if key in self}
+
+    def put(self, new):
+        raise ToolbudgetError("the disk is full")
+
+
+def test_stored_keywords_equal_fresh_ones_and_need_no_store(examples, tmp_path, monkeypatch):
+    wordings = [Wording.of(tool, [f"example {at}"]) for tool in load_tools(examples) for at in range(10)]
+    fresh, store = list(map(Bags.of, wordings)), DiskVectors(tmp_path / "v.db")
+    assert read_bags(wordings, store) == read_bags(wordings, FullStore()) == fresh
+    monkeypatch.delattr(Bags, "of")
+    assert read_bags(wordings, store) == fresh
+
+
+def test_a_change_to_keywords_comes_with_a_new_version():
+    wording = Wording("getHTTPStatus", "my-tools", "Löscht die Datei. It's 2 files.", "path 天気", "running v2 isn't")
+    stored = Bags.of(wording).to_bytes() + " ".join((DATA / "glossary.tsv").read_text("utf-8").split()).encode()
+    assert (bags._VERSION, zlib.crc32(stored)) == (1, 2080032717)
 
 
 def test_what_ships_is_small_and_covers_sixty_servers():

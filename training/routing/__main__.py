@@ -13,14 +13,14 @@ from toolbudget.ranking.tool_text import summary
 from toolbudget.ranking.vectors import DiskVectors, embed_groups
 from toolbudget.ranking.weights import DATA
 from training.routing.asking import fit_asking
-from training.routing.bundle import bundle_text
+from training.routing.bundle import bundle_text, bundle_vectors
 from training.routing.corpus import Data, Row, load_data
 from training.routing.encoder import Tuner
 from training.routing.episodes import Stage
 from training.routing.network import Network
 from training.routing.ranker import fit_heads, fit_ranker
 
-STEPS = ("examples", "asking", "first-stage", "ranker", "second-stage")
+STEPS = ("examples", "asking", "first-stage", "ranker", "second-stage", "example-vectors")
 # Going only part of the way from the stock model does better on tools and phrasings unlike the corpus.
 _KEPT = 0.7
 
@@ -69,6 +69,8 @@ def main() -> None:
         rest = [row for row in data.rows if data.is_held_out(row)]
         epochs = [rest + Random(0).sample(seen, len(seen) // 2)]
         np.savez_compressed(DATA / "encoder.npz", **tune(data, runs, epochs, 7e-4, first_stage))
+    if "example-vectors" in steps:
+        np.savez(DATA / "examples.npz", **bundle_vectors((DATA / "examples.json").read_text("utf-8"), TunedEncoder()))
 
 
 if __name__ == "__main__":

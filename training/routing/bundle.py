@@ -4,7 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
+import numpy as np
+
+from toolbudget.ranking.encoders import Encoder
 from toolbudget.ranking.examples import signature
+from toolbudget.ranking.vectors import content_key
 from training.routing.corpus import Data, Row
 
 BUNDLED_SOURCES = ("catalog", "popular-engineering", "popular-work")
@@ -29,3 +33,12 @@ def bundle_text(data: Data) -> str:
             servers[tool.server].append(f"{json.dumps(tool.name)}:{json.dumps(entry, separators=(',', ':'))}")
     blocks = (json.dumps(server) + ":{\n" + ",\n".join(lines) + "\n}" for server, lines in servers.items())
     return "{" + ",\n".join(blocks) + "}\n"
+
+
+def bundle_vectors(text: str, encoder: Encoder) -> dict[str, np.ndarray]:
+    """The mean vector of each tool's examples, under the key that the index asks for."""
+    groups = [tool["examples"] for tools in json.loads(text).values() for tool in tools.values()]
+    return {
+        "keys": np.array([content_key(encoder.key, *group) for group in groups], bytes),
+        "vectors": np.array([encoder.embed(group).mean(0) for group in groups], np.float16),
+    }

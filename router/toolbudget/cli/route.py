@@ -1,6 +1,7 @@
 """`toolbudget route`."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import typer
@@ -23,6 +24,8 @@ from toolbudget.formats.request import turns_in
 from toolbudget.router import Router
 from toolbudget.selection.result import Selection
 from toolbudget.sources.document import read_document
+from toolbudget.sources.load import load_tools
+from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.models import model_info
 
 
@@ -54,8 +57,11 @@ def command(
     history = _read_history(messages) if messages else None
     if query is None and not history:
         raise InputError("give a query, or --messages")
+    loaded = load_tools(tools)
+    # The vocabulary loads while the encoder does, which for most of that time leaves Python free.
+    ThreadPoolExecutor(1).submit(counter_for(model).raw_count, "text")
     router = Router(
-        tools,
+        loaded,
         examples=examples,
         learned=learned,
         collapse=collapse or False,

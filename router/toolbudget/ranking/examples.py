@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice
+from operator import itemgetter
 
 from toolbudget.ranking.weights import DATA
 from toolbudget.ranking.words import terms
@@ -29,7 +30,7 @@ class _Known:
 
 def signature(tool: Tool) -> frozenset[int]:
     """Hashed words of the description and parameter names, which tell a tool from a namesake."""
-    return _hash_words(_wording(tool))
+    return _hash_words(" ".join([tool.description[:200], *map(str, islice(properties(tool.schema), 12))]))
 
 
 def bundled_examples(tools: Sequence[Tool]) -> list[tuple[str, ...]]:
@@ -37,30 +38,31 @@ def bundled_examples(tools: Sequence[Tool]) -> list[tuple[str, ...]]:
     siblings = Counter((tool.server, known.server) for tool in candidates.values() for known in _namesakes(tool.name))
     found: list[tuple[str, ...]] = [()] * len(tools)
     for at, tool in candidates.items():
-        best = _ALIKE
-        for known, evidence in _compare(tool.server, tool.name, _wording(tool)):
-            evidence += _HINT * (siblings[tool.server, known.server] >= known.enough_siblings)
-            if evidence >= best:
-                best, found[at] = evidence, known.examples
+        hinted = [
+            (known, hint + _HINT * (siblings[tool.server, known.server] >= known.enough_siblings))
+            for known, hint in _hints(tool.server, tool.name)
+        ]
+        if len(hinted) > 1 or hinted[0][1] < _ALIKE:  # only then can the wording change the answer
+            own = signature(tool)
+            hinted = [(known, hint + _overlap(own, known.signature)) for known, hint in hinted]
+        best, evidence = max(reversed(hinted), key=itemgetter(1))
+        found[at] = best.examples if evidence >= _ALIKE else ()
     return found
 
 
-def _wording(tool: Tool) -> str:
-    return " ".join([tool.description[:200], *map(str, islice(properties(tool.schema), 12))])
-
-
+@lru_cache(maxsize=20_000)
 def _hash_words(text: str) -> frozenset[int]:
     return frozenset(term % 2**16 for term in terms(text))
 
 
+def _overlap(one: frozenset[int], other: frozenset[int]) -> float:
+    return len(one & other) / max(3, (len(one) + len(other)) / 2)
+
+
 @lru_cache(maxsize=20_000)
-def _compare(server: str | None, name: str, wording: str) -> list[tuple[_Known, float]]:
-    own, label = _hash_words(wording), _squash(f"{server or ''} {name}")
-
-    def overlap(other: frozenset[int]) -> float:
-        return len(own & other) / max(3, (len(own) + len(other)) / 2)
-
-    return [(known, overlap(known.signature) + _HINT * (known.server in label)) for known in _namesakes(name)]
+def _hints(server: str | None, name: str) -> list[tuple[_Known, float]]:
+    label = _squash(f"{server or ''} {name}")
+    return [(known, _HINT * (known.server in label)) for known in _namesakes(name)]
 
 
 @lru_cache(maxsize=200_000)

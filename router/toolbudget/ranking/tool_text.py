@@ -47,7 +47,7 @@ def parameter_text(tool: Tool) -> str:
         if isinstance(schema, dict):
             pieces.append(str(schema.get("description") or "")[:200])
             pieces += map(str, schema["enum"][:20]) if isinstance(schema.get("enum"), list) else ()
-    return with_gloss(" ".join(pieces))
+    return " ".join(pieces)[:_KEYWORD_CHARS]
 
 
 def with_gloss(text: str) -> str:

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from toolbudget.config import cache_dir
 from toolbudget.ranking.encoders import Encoder
-from toolbudget.ranking.weights import Floats
+from toolbudget.ranking.weights import DATA, Floats
 
 Progress = Callable[[int, int], None]
 """Told how many texts have been embedded, and of how many."""
@@ -24,7 +25,7 @@ THREADS = min(8, os.cpu_count() or 1)
 
 
 class VectorStore(Protocol):
-    """Keys are 32 hex digits, and cover the model as well as the text."""
+    """It holds tools' keywords too. Keys are 32 characters, and cover the model as well as the text."""
 
     def get(self, keys: Sequence[str]) -> Mapping[str, bytes]: ...
 
@@ -62,12 +63,25 @@ class DiskVectors:
         return database
 
 
+def content_key(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def _shipped() -> dict[str, Floats]:
+    """The bundled examples under the default encoder, which would otherwise be most of a first index."""
+    with np.load(DATA / "examples.npz") as arrays:
+        return dict(zip(arrays["keys"].astype(str).tolist(), arrays["vectors"], strict=True))
+
+
 def embed_groups(
     groups: Sequence[tuple[str, ...]], encoder: Encoder, store: VectorStore, progress: Progress | None = None
 ) -> list[Floats]:
     """The mean vector of each group of texts. What is done is stored as it goes, so an interrupted run resumes."""
-    keys = [hashlib.sha256(ascii((encoder.key, *group)).encode()).hexdigest()[:32] for group in groups]
-    known = dict(store.get(keys)) if keys else {}
+    keys, shipped = [content_key(encoder.key, *group) for group in groups], _shipped()
+    known = {key: shipped[key].astype(np.float32).tobytes() for key in keys if key in shipped}
+    if others := [key for key in keys if key not in known]:
+        known.update(store.get(others))
     missing = list({key: group for key, group in zip(keys, groups, strict=True) if key not in known}.items())
     batches = [missing[at : at + _BATCH] for at in range(0, len(missing), _BATCH)]
 
