@@ -27,7 +27,9 @@ def repository(tmp_path, monkeypatch):
     [
         (".", ["[a]", "a", "package"]),
         ("**/*.json", ["[a]", "a", "package"]),
-        ("*", ["[a]", "a"]),
+        ("*", ["[a]", "a", "package"]),
+        ("*/", ["package"]),
+        ("**", ["[a]", "a", "package"]),
         ("[a].json", ["[a]"]),
         ("node_modules/b/*.json", ["c"]),
     ],
@@ -48,3 +50,9 @@ def test_a_wrong_string_says_what_to_do(source, advice):
 def test_the_lines_of_an_open_file_are_not_taken_for_paths(tmp_path):
     with (tmp_path / "a.json").open() as file, pytest.raises(LoadError, match="open file"):
         load_tools(file)
+
+
+@pytest.mark.parametrize("value", [{"name": "x", "inputSchema": {}}, {"functions": [{"name": "x"}]}])
+def test_tools_in_a_package_json_are_loaded_though_it_has_a_version(value, tmp_path):
+    (tmp_path / "deep/package.json").write_text(json.dumps(value | {"version": "1.0.0"}))
+    assert [tool.id for tool in load_tools("deep")] == ["package/x"]

@@ -59,6 +59,11 @@ def read_tools(value: Any, origin: Origin | None = None, server: str | None = No
         raise LoadError(f"{origin}: expected a tool with a name, or an object with tools; found keys {list(value)[:8]}")
 
 
+def has_tool_keys(value: Json) -> bool:
+    """Whether it has a tool's schema or a list of tools, and not just a name and a description."""
+    return not value.keys().isdisjoint((*_CONTAINERS, "inputSchema", "input_schema", "parameters"))
+
+
 def _container_in(value: Json) -> str | None:
     if "inputSchema" in value or "input_schema" in value or "parameters" in value or value.get("type") == "mcp":
         return None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from toolbudget.errors import LoadError
-from toolbudget.formats.read import InMemory, read_tools
+from toolbudget.formats.read import InMemory, has_tool_keys, read_tools
 from toolbudget.sources.document import JSON_SUFFIXES, STDIN, YAML_SUFFIXES, Document, read_document
 from toolbudget.sources.openapi import is_openapi, openapi_tools
 from toolbudget.tool import Origin, Tool
@@ -104,23 +104,30 @@ def find_files(source: str | os.PathLike[str]) -> list[str | Path]:
     if str(source).lstrip().startswith(("{", "[")) and '"' in str(source):
         raise LoadError(f"{source!s:.40}...: a string is a path; for JSON text, pass what json.loads gives")
     # No shell has expanded a pattern that comes from Python, a settings file, a workflow or Windows.
-    found = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    files = sorted(file for file in found if _may_hold_tools(file, set(file.parts) - set(path.parts)))
-    return list(files) or [path]
+    return list(_files_matching(os.path.expanduser(source))) or [path]  # noqa: PTH111  (keeps a closing slash)
+
+
+def _files_matching(pattern: str) -> list[Path]:
+    """A folder that matches is read in depth, as it would be if a shell had expanded the pattern."""
+    files, named = set[Path](), set(Path(pattern).parts)
+    for found in map(Path, glob.glob(pattern, recursive=True)):  # noqa: PTH207
+        if not any(map(_is_passed_over, set(found.parts) - named)):
+            files.update(_files_under(found) if found.is_dir() else filter(_may_hold_tools, [found]))
+    return sorted(files)
 
 
 def _files_under(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.rglob("*") if _may_hold_tools(file, file.relative_to(folder).parts))
+    found = (file for file in folder.rglob("*") if not any(map(_is_passed_over, file.relative_to(folder).parts)))
+    return sorted(filter(_may_hold_tools, found))
 
 
-def _may_hold_tools(file: Path, unnamed_parts: Iterable[str]) -> bool:
-    """`unnamed_parts` are the steps of the file's path that the user did not write."""
-    return (
-        file.suffix.lower() in JSON_SUFFIXES + YAML_SUFFIXES
-        and not any(part.startswith(".") or part in _NOT_TOOLS for part in unnamed_parts)
-        and file.is_file()
-        and not _is_npm_manifest(file)
-    )
+def _is_passed_over(name: str) -> bool:
+    """For a step of a path that the user did not write."""
+    return name.startswith(".") or name in _NOT_TOOLS
+
+
+def _may_hold_tools(file: Path) -> bool:
+    return file.suffix.lower() in JSON_SUFFIXES + YAML_SUFFIXES and file.is_file() and not _is_npm_manifest(file)
 
 
 def _is_npm_manifest(file: Path) -> bool:
@@ -128,7 +135,7 @@ def _is_npm_manifest(file: Path) -> bool:
     if file.name != "package.json":
         return False
     match read_document(file).values:
-        case [dict(value)] if "tools" not in value:
+        case [dict(value)] if not has_tool_keys(value):
             return bool(value.keys() & {"version", "private", "scripts", "dependencies", "devDependencies"})
     return False
 
