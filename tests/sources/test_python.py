@@ -41,16 +41,19 @@ def test_what_the_schema_allows_and_the_function_cannot_take_goes_back_to_the_mo
         load_tools(book)[0].function(**{"day": "2030-01-02", "to": {"street": "Elm"}} | more)
 
 
-def test_what_a_partial_binds_is_neither_shown_nor_replaced():
+@pytest.mark.parametrize("wrap", [lambda bound, _: bound, functools.update_wrapper])
+def test_what_a_partial_binds_is_neither_shown_nor_replaced(wrap):
     def search(index, text: str, user: str, **filters):
         """Search mail."""
         return index, text, user, filters
 
-    (tool,) = load_tools(functools.partial(search, "mail", user="u-17"))
+    (tool,) = load_tools(wrap(functools.partial(search, "mail", user="u-17"), search))
     assert (tool.name, tool.description, list(tool.schema["properties"])) == ("search", "Search mail.", ["text"])
     assert tool.function(text="hi", year=2030) == ("mail", "hi", "u-17", {"year": 2030})
     with pytest.raises(ToolCallError, match="'user'"):
         tool.function(text="hi", user="u-18")
+    with pytest.raises(ToolCallError, match="'index'"):
+        tool.function(text="hi", index="payroll")
 
 
 def test_a_dispatch_table_names_its_tools_and_replacing_it_replaces_the_code():

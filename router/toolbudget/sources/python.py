@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, get_type_hints
@@ -24,7 +24,7 @@ class TypedFunction:
     parameters: type[BaseModel] = field(compare=False)
 
     def __call__(self, /, **arguments: Any) -> Any:
-        signature = inspect.signature(self.function).parameters
+        signature = _signature(self.function)
         names = {f"field_{at}": name for at, name in enumerate(signature)}
         fields = {str(info.alias): key for key, info in self.parameters.model_fields.items()}
         others = {name: value for name, value in arguments.items() if name not in fields}
@@ -70,18 +70,25 @@ def tool_from_callable(source: Callable[..., Any], name: str | None = None) -> T
     return Tool(name, (docstring.description or "").strip(), schema, function=function)
 
 
-def _bound(function: Callable[..., Any]) -> Json:
+def _signature(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    if isinstance(function, partial):  # after `update_wrapper`, `inspect` would pass over what it binds
+        function = partial(function.func, *function.args, **function.keywords)
+    return inspect.signature(function).parameters
+
+
+def _bound(function: Callable[..., Any]) -> set[str]:
     """What a partial has filled in, such as a key or a user's id, is not for a model to see or change."""
-    return function.keywords if isinstance(function, partial) else {}
+    if not isinstance(function, partial):
+        return set()
+    return {*inspect.signature(function.func).bind_partial(*function.args).arguments, *function.keywords}
 
 
 def _parameters(function: Callable[..., Any]) -> type[BaseModel]:
     hints = get_type_hints(function.func if isinstance(function, partial) else function, include_extras=True)
     fields: Json = {}
-    for at, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name not in _bound(
-            function
-        ):
+    bound = _bound(function)
+    for at, parameter in enumerate(_signature(function).values()):
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name not in bound:
             default = ... if parameter.default is parameter.empty else parameter.default
             # Aliased, so that a parameter may be called `schema`, `model_config` or `_id`.
             alias = Field(alias=parameter.name)
