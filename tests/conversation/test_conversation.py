@@ -1,12 +1,14 @@
 import copy
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 from anthropic.types import Message
 from botocore.session import Session
 from botocore.validate import validate_parameters
 from google.genai import types
+from ruamel.yaml import YAML
 
 from tests.conversation.providers import EXAMPLES, MISLEADING, POST, REFUND, SEARCH, TOOLS, WANTS, Provider, entries
 from toolbudget import Conversation, Filter, Router, count_request
@@ -316,6 +318,18 @@ def test_a_requests_own_tools_may_be_an_sdks_objects_but_not_functions():
     assert Conversation().prepare(body).ids == ["clock"]
     with pytest.raises(InputError, match="found function"):
         Conversation().prepare(body | {"config": {"tools": [user]}})
+
+
+def test_a_requests_own_tools_may_hold_subclasses_of_text_and_numbers():
+    tools = YAML().load("- name: a\n  description: |\n    Text.\n  input_schema: {properties: {x: {default: 0.5}}}")
+    body = {"model": "claude-sonnet-4-0", "messages": [{"role": "user", "content": "hi"}], "tools": tools}
+    assert Conversation().prepare(body).body["tools"] == json.loads(json.dumps(tools))
+
+
+def test_an_old_message_that_cannot_be_read_is_refused(router):
+    messages = [SimpleNamespace(role="user", content="hi"), *[{"role": "user", "content": REFUND}] * 50]
+    with pytest.raises(InputError, match=r"messages\[0\]"):
+        router.route(messages=messages)
 
 
 def test_a_request_with_no_tools_is_left_alone():

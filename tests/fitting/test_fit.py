@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.bodies import MODELS, body, conversation, exchange, said, words
 from toolbudget import Budget, count_request, fit
-from toolbudget.errors import InputError, UnknownModelError
+from toolbudget.errors import InputError, LimitError, UnknownModelError
 from toolbudget.fitting.result import DoesNotFitError
 from toolbudget.formats.messages import read_messages
 from toolbudget.formats.request import read_request
@@ -116,3 +116,14 @@ def test_fitting_needs_a_window_and_a_message():
     with pytest.raises(InputError, match="no message"):
         fit(body("openai", []), chunks=["For whom?"])
     assert fit(body("openai", [])).request == body("openai", [])
+
+
+def test_a_past_call_that_is_nested_too_deeply_is_refused_clearly():
+    deep = {}
+    for _ in range(100_000):
+        deep = {"a": deep}
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "a", "input": deep}]}
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "ok"}]}
+    asked = {"role": "user", "content": "hi"}
+    with pytest.raises(LimitError, match="nested too deeply"):
+        fit(body("anthropic", [asked, call, result, {"role": "assistant", "content": "Done."}, asked]))

@@ -81,7 +81,7 @@ def fit(
     )
     room, retrieval_share = budget.available - core.high, budget.ceiling("retrieval") - core.retrieval
     # Most requests fit as they are, and then their turns need not be counted one by one as well.
-    tries_whole = not (candidates or summariser or memory) and len(repr(request.messages)) < _CHARACTERS_A_TOKEN * room
+    tries_whole = not (candidates or summariser or memory) and _may_fit(request.messages, room)
     while True:
         kept, dropped, used = retrieval.keep(0 if tries_whole else min(retrieval_share, room - history.claim(room)))
         recalled = history.keep_all() if tries_whole else history.keep(room - used)
@@ -98,6 +98,13 @@ def fit(
     warnings = [*history.warnings, *_warnings(count, len(kept), min(len(retrieval.ranked), max_chunks))]
     left_out = (*tools.left_out, *dropped, *recalled.left_out, *unbound)
     return Fitted(fitted.body, left_out, count, budget, history.memory, tools.selection, tuple(dict.fromkeys(warnings)))
+
+
+def _may_fit(messages: Sequence[Any], room: int) -> bool:
+    try:
+        return len(repr(messages)) < _CHARACTERS_A_TOKEN * room
+    except RecursionError:  # counting them gives the clear error
+        return False
 
 
 def _fit_core(

@@ -100,9 +100,13 @@ def checked_messages(messages: Iterable[object]) -> list[object]:
         raise InputError(f"messages: expected a list of messages, found {type(messages).__name__} {messages!r:.40}")
     listed = list(messages)
     for at, message in enumerate(listed):
-        if not ("role" in message if type(message) is dict else hasattr(message, "role")):
+        if not ("role" in message if type(message) is dict else _is_sdk_message(message)):
             _check(plain(message), at)
     return listed
+
+
+def _is_sdk_message(message: object) -> bool:
+    return hasattr(message, "role") and hasattr(message, "model_dump")
 
 
 def _check(message: object, at: int) -> None:

@@ -12,7 +12,7 @@ from toolbudget.formats.messages import plain
 def write_json(data: Any) -> bytes:
     try:
         return msgspec.json.encode(data, enc_hook=_from_sdk)
-    except UnicodeEncodeError:  # half of a surrogate pair, which only an escape can carry
+    except (UnicodeEncodeError, InputError):  # msgspec refuses half of a surrogate pair, and subclasses of str or float
         return json.dumps(data, default=_from_sdk).encode()
 
 
