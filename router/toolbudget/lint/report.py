@@ -1,13 +1,12 @@
 """The result of a lint. Its JSON form is published as schemas/lint-report.schema.json."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import ClassVar
 
 from toolbudget.lint.baseline import Comparison
 from toolbudget.lint.breakdown import Breakdown
 from toolbudget.lint.rule import Severity
 from toolbudget.lint.worst_turn import WorstTurn
-from toolbudget.tool import Json
 
 REPORT_VERSION = 1
 
@@ -63,6 +62,3 @@ class Report:
     worst_turn: WorstTurn
     tokens: Breakdown
     baseline: Comparison | None
-
-    def to_json(self) -> Json:
-        return asdict(self)
