@@ -7,6 +7,7 @@ from toolbudget.lint.baseline import Comparison
 from toolbudget.lint.breakdown import Breakdown
 from toolbudget.lint.rule import Severity
 from toolbudget.lint.worst_turn import WorstTurn
+from toolbudget.tool import Json
 
 REPORT_VERSION = 1
 
