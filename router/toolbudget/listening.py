@@ -9,9 +9,6 @@ from toolbudget.errors import InputError
 
 DRAIN_SECONDS = 25
 KEEP_ALIVE_SECONDS = 75  # longer than the idle time of common load balancers, which would meet a closed socket
-# How long a busy thread may keep the interpreter from the others. At the default 5 ms a request would crawl
-# whenever tools are being indexed or counted.
-SWITCH_SECONDS = 0.0002
 _log = logging.getLogger("toolbudget")
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 
 import anyio
 import httpx2
@@ -17,7 +18,12 @@ from tests.conversation.providers import EXAMPLES, MISLEADING, POST, REFUND, SEA
 from tests.proxy.apps import ChatApp, MessagesApp
 from toolbudget.budget.log import read_usage
 from toolbudget.proxy.app import Proxy
+from toolbudget.proxy.chat import Chat
+from toolbudget.proxy.hidden import HiddenTurns
+from toolbudget.proxy.lists import ToolLists
+from toolbudget.proxy.rounds import Rounds
 from toolbudget.proxy.sse import read_events
+from toolbudget.router.options import Settings
 
 CHAT = "/v1/chat/completions"
 KEY = {"authorization": "Bearer sk-secret-1"}
@@ -270,3 +276,10 @@ def test_bad_options(cli, tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     code, _, error = cli("proxy", "--upstream", *arguments)
     assert (code, cause in error) == (2, True)
+
+
+def test_a_requests_body_is_freed_without_a_collection():
+    rounds = Rounds(b'{"model": "gpt-4.1", "messages": []}', Chat, b"", ToolLists(Settings(), None), HiddenTurns())
+    left = weakref.ref(rounds)
+    del rounds
+    assert left() is None

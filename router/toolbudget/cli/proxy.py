@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,8 @@ import uvicorn
 from toolbudget.cli.common import EncoderName, Window, show_notices
 from toolbudget.conversation.finder import finder_tool
 from toolbudget.errors import InputError
-from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, SWITCH_SECONDS, listen
+from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, listen
+from toolbudget.process import tune_process
 from toolbudget.proxy.app import Proxy
 from toolbudget.proxy.usage import check_writable
 from toolbudget.router import Router
@@ -34,6 +34,7 @@ def command(
 ) -> None:
     """Route the tools of OpenAI and Anthropic requests. Point the SDK's base URL here, and change nothing else."""
     show_notices()
+    tune_process()
     usage = usage or _default_usage()
     proxy = Proxy(upstream, usage=usage, window=window, max_share=max_share, pinned=pin, encoder=encoder)
     # Loads the model and the vocabulary, so that a fault is reported now and not passed over on every request.
@@ -51,7 +52,6 @@ def command(
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     with listen(host, port) as listener:
-        sys.setswitchinterval(SWITCH_SECONDS)
         signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining
         uvicorn.Server(config).run([listener])
 

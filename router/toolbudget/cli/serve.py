@@ -8,7 +8,7 @@ import typer
 from toolbudget.cli.budget_options import Shares, make_budget
 from toolbudget.cli.common import EncoderName
 from toolbudget.cli.store_options import DatabaseAddress
-from toolbudget.server.process import tune_process
+from toolbudget.process import tune_process
 from toolbudget.server.settings import Settings
 
 

@@ -85,10 +85,12 @@ class Proxy:
             if (size := size + len(chunk)) > MAX_BODY_BYTES:
                 return _refusal(413, f"the request is larger than {MAX_BODY_BYTES // 2**20} MiB")
             chunks.append(chunk)
+        raw = b"".join(chunks)
+        chunks.clear()
 
         async def route() -> Response:
             caller = self._hidden.caller(headers)
-            rounds = await run_in_threadpool(Rounds, b"".join(chunks), api, caller, self._lists, self._hidden)
+            rounds = await run_in_threadpool(Rounds, raw, api, caller, self._lists, self._hidden)
             exchange = Exchange(rounds, self._upstream, self._usage, target, headers)
             cleanup.push_async_callback(exchange.close)
             return await exchange.respond()

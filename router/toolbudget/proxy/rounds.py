@@ -2,6 +2,7 @@
 
 import logging
 import re
+import weakref
 
 from toolbudget.conversation.replies import ModelCall, calls_in, calls_other_tools, read_reply, result_messages
 from toolbudget.conversation.turn import Turn
@@ -27,7 +28,8 @@ _log = logging.getLogger("toolbudget")
 
 class Rounds:
     def __init__(self, raw: bytes, api: type[Api], caller: bytes, lists: ToolLists, hidden: HiddenTurns) -> None:
-        self.api = api(self._is_search)
+        weakly = weakref.proxy(self)  # a cycle would keep each request's body until the next full collection
+        self.api = api(lambda call: weakly._is_search(call))
         self.content = self._raw = raw
         """What to send next."""
         self.sent: Request | None = None

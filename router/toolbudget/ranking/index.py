@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +38,19 @@ class Index:
     ) -> None:
         self.encoder = encoder
         self.row_of = {tool.id: row for row, tool in enumerate(tools)}
-        self._sources = list(zip(tools, examples, shared_openings(tools), strict=True))
+        # Columns, not a tuple for each tool: that many new objects set off collections of the whole heap.
+        self._sources = tuple(tools), examples, shared_openings(tools)
         old_rows = previous._find(self) if previous else [-1] * len(tools)
         fresh = [row for row, old_row in enumerate(old_rows) if old_row < 0]
-        sources = [_Source(*self._sources[row]) for row in fresh]
-        vectors = _embed(sources, encoder, store, progress)
+        sources = [_Source(*(column[row] for column in self._sources)) for row in fresh]
+        vectors = Quantised.of(_embed(sources, encoder, store, progress))
         new_bags = iter(read_bags([Wording.of(one.tool, one.examples[:MAX_EXAMPLES]) for one in sources], store))
         self._bags: list[Bags] = [previous._bags[row] if previous and row >= 0 else next(new_bags) for row in old_rows]
         if previous and len(fresh) < len(tools):
             self.vectors: Matrix = previous.vectors.changed(old_rows, fresh, vectors)
         else:
-            self.vectors = Matrix(Quantised.of(vectors))
-        names, texts, example_bags, stuffing = zip(*self._bags, strict=True) if tools else [()] * 4
+            self.vectors = Matrix(vectors)
+        names, texts, example_bags, stuffing = (tuple(map(attrgetter(field), self._bags)) for field in Bags._fields)
         self.names: Keywords = _keywords(names, previous and previous.names)
         self.texts: Keywords = _keywords(texts, previous and previous.texts)
         self.examples: Keywords = _keywords(example_bags, previous and previous.examples)
@@ -61,8 +63,9 @@ class Index:
 
     def _find(self, newer: "Index") -> list[int]:
         """For each of `newer`'s tools, its row here if nothing about it has changed, or else -1."""
-        pairs = zip(map(self.row_of.get, newer.row_of), newer._sources, strict=True)
-        return [row if row is not None and self._sources[row] == source else -1 for row, source in pairs]
+        tools, examples, skips = self._sources
+        pairs = zip(map(self.row_of.get, newer.row_of), zip(*newer._sources, strict=True), strict=True)
+        return [row if row is not None and (tools[row], examples[row], skips[row]) == new else -1 for row, new in pairs]
 
 
 def _keywords(bags: tuple[Bag, ...], previous: object) -> Keywords:

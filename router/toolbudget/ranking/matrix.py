@@ -18,7 +18,8 @@ class Quantised(NamedTuple):
     @classmethod
     def of(cls, vectors: Floats) -> "Quantised":
         sizes = np.abs(vectors).max(1, keepdims=True, initial=1e-9) / 127
-        return cls(np.rint(vectors / sizes).astype(np.int8), sizes)
+        steps = vectors / sizes
+        return cls(np.rint(steps, out=steps).astype(np.int8), sizes)
 
 
 class Matrix:
@@ -43,9 +44,9 @@ class Matrix:
         own = self[rows]
         return np.asarray(np.matvec(own, own))  # `@` would start BLAS's threads, which can take milliseconds to wake
 
-    def changed(self, old_rows: Sequence[int], fresh: Sequence[int], vectors: Floats) -> "Matrix":
+    def changed(self, old_rows: Sequence[int], fresh: Sequence[int], vectors: Quantised) -> "Matrix":
         """Row `n` is this one's `old_rows[n]`, but for the `fresh` rows, which are `vectors`."""
         steps, sizes = self._rows.steps.take(old_rows, axis=0), self._rows.sizes.take(old_rows, axis=0)
         if fresh:
-            steps[fresh], sizes[fresh] = Quantised.of(vectors)
+            steps[fresh], sizes[fresh] = vectors
         return Matrix(Quantised(steps, sizes))

@@ -12,10 +12,10 @@ from uvicorn.supervisors import Multiprocess
 
 from toolbudget.errors import InputError
 from toolbudget.listening import DRAIN_SECONDS, KEEP_ALIVE_SECONDS, listen
+from toolbudget.process import tune_process
 from toolbudget.server.app import create_app
 from toolbudget.server.logs import log_as_json
 from toolbudget.server.metrics import MULTIPROCESS_VARIABLE
-from toolbudget.server.process import tune_process
 from toolbudget.server.service import Service
 from toolbudget.server.settings import Settings
 from toolbudget.sources.document import STDIN

@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 
 from toolbudget.errors import ToolbudgetError
+from toolbudget.process import release_memory
 from toolbudget.server.access import Keyring
-from toolbudget.server.process import release_memory
 from toolbudget.server.settings import Settings
 from toolbudget.server.siblings import Siblings
 from toolbudget.store import training
