@@ -1,4 +1,4 @@
-"""A tool's words, as keyword search needs them. They are stored beside the vectors, which halves a restart."""
+"""A tool's words, as keyword search needs them. They are stored beside the vectors, so a restart need not work them out."""
 
 import struct
 from collections.abc import Sequence

@@ -38,11 +38,12 @@ class Index:
     ) -> None:
         self.encoder = encoder
         self.row_of = {tool.id: row for row, tool in enumerate(tools)}
+        skips = shared_openings(tools)
         # Columns, not a tuple for each tool: that many new objects set off collections of the whole heap.
-        self._sources = tuple(tools), examples, shared_openings(tools)
+        self._sources = tuple(tools), examples, skips
         old_rows = previous._find(self) if previous else [-1] * len(tools)
         fresh = [row for row, old_row in enumerate(old_rows) if old_row < 0]
-        sources = [_Source(*(column[row] for column in self._sources)) for row in fresh]
+        sources = [_Source(tools[row], examples[row], skips[row]) for row in fresh]
         vectors = Quantised.of(_embed(sources, encoder, store, progress))
         new_bags = iter(read_bags([Wording.of(one.tool, one.examples[:MAX_EXAMPLES]) for one in sources], store))
         self._bags: list[Bags] = [previous._bags[row] if previous and row >= 0 else next(new_bags) for row in old_rows]
