@@ -1,4 +1,4 @@
-"""A tool's words, as keyword search needs them. They are stored beside the vectors, so a restart need not work them out."""
+"""A tool's words, as keyword search needs them. They are stored beside the vectors, for a quicker restart."""
 
 import struct
 from collections.abc import Sequence
