@@ -12,7 +12,7 @@ from toolbudget.budget.shares import Budget
 from toolbudget.errors import InputError
 from toolbudget.fitting.meter import Meter
 from toolbudget.fitting.result import Omitted
-from toolbudget.formats.messages import forced_names, read_messages
+from toolbudget.formats.messages import History, forced_names
 from toolbudget.formats.request import Request
 from toolbudget.tokens.inlining import dumps
 from toolbudget.tool import Tool
@@ -47,7 +47,7 @@ def keep_tools(
         return KeptTools(request)
     if route and request.get("cachedContent", "cached_content", "config.cached_content"):
         raise InputError("Gemini refuses tools beside cachedContent, so none can be routed; put them in the cache")
-    if not any(message.is_user_turn for message in read_messages(request.messages)):
+    if not any(message.is_user_turn for message in History(request.messages)):
         # Only tool results, as after previous_response_id: what the user asked is stored with the provider.
         if request.tools and excess(request) <= 0:
             return KeptTools(request)

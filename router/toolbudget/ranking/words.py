@@ -75,8 +75,6 @@ def terms(text: str) -> list[int]:
 
 @lru_cache(maxsize=100_000)
 def _chunk_terms(chunk: str) -> tuple[int, ...]:
-    if chunk.isascii() and chunk.isalpha() and chunk[1:].islower():  # most words, and the quick way
-        return () if (word := chunk.lower()) in STOP_WORDS else (term_id(stem(word)),)
     found = []
     # Both readings, since `GitHub` is one word and `getIssue` two.
     words = split_words(chunk) + ([] if chunk[1:].islower() else split_words(_CAMEL_HUMP.sub(" ", chunk)))

@@ -113,9 +113,10 @@ class Router:
         """
         settings, snapshot = self._settings.updated(options), self.snapshot
         history = History(messages or ())
-        asked = next((message for message in reversed(history) if message.is_user_turn), None)
-        if query is None and asked and any(part.kind == "other" for part in asked.parts):
-            settings = replace(settings, abstain=False)  # the request may be in a picture or a recording
+        if query is None:
+            asked = next((message for message in reversed(history) if message.is_user_turn), None)
+            if asked and any(part.kind == "other" for part in asked.parts):
+                settings = replace(settings, abstain=False)  # the request may be in a picture or a recording
         chooser = Chooser(snapshot, snapshot.scope(settings.filters, within), settings, self._rewriter)
         return chooser.choose(*_split_turn(query, history), forced_names(tool_choice))
 
