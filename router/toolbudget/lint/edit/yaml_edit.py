@@ -16,12 +16,13 @@ Edit = tuple[int, int, str]
 
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z_$](?:[^:#]|:(?=\S)|(?<! )#)*(?<! )")
 _COLON = re.compile(r"[ \t]*:")
-_LATER_COLON = re.compile(r"(?:\s|#[^\n]*+)*+:")
+_COMMENT = r"#[^\r\n\x85\u2028\u2029]*+"  # the parser ends one at YAML 1.1's line breaks too
+_LATER_COLON = re.compile(rf"(?:\s|{_COMMENT})*+:")
 # A `|+` block, or one that ends the file, takes in the line breaks that an edit leaves after it, and is then put right.
 _TAKES_LINE_BREAKS = re.compile(r"[|>]\d?\+|[^\r\n]\Z")
-_COMMA = re.compile(r"(?:\s|#[^\n]*+)*+, *")
-_QUESTION_MARK = re.compile(r"(?:[^?#]|#[^\n]*+)*+\?")
-_TAG = re.compile(r"(?:!\S*+(?:\s|#[^\n]*+)*+)?")
+_COMMA = re.compile(rf"(?:\s|{_COMMENT})*+, *")
+_QUESTION_MARK = re.compile(rf"(?:[^?#]|{_COMMENT})*+\?")
+_TAG = re.compile(rf"(?:!\S*+(?:\s|{_COMMENT})*+)?")
 _GONE = "\0"  # marks where text was deleted, until its line is cleaned up; YAML cannot hold this character
 
 
@@ -164,8 +165,9 @@ class _Editor:
             return
         elif _is_flow(node):
             at = self._end(*members[-1])
-            ends_in_tag = members[-1][1].value == "" and self._start(members[-1][1]) == at  # a comma would join it
-            yield at, at, " " * ends_in_tag + "".join(f", {text}" for text in added)
+            ends_in_tag = members[-1][1].value == "" and self._start(members[-1][1]) == at
+            would_join_comma = ends_in_tag or self._text.endswith(":", 0, at)
+            yield at, at, " " * would_join_comma + "".join(f", {text}" for text in added)
         else:
             at = re.compile(r"[^\r\n]*").match(self._text, self._end(*members[-1])).end()  # type: ignore[union-attr]
             first = self._dash(members[0][0]) if is_list else members[0][0].start_mark.index
@@ -207,7 +209,7 @@ class _Editor:
             stop = self._text.find("\n", self._start(scalar)) if is_block else self._start(scalar)
             between.append(self._text[start:stop])
             start = max(start, scalar.end_mark.index)
-        found = re.findall(r"#[^\r\n]*", "\n".join([*between, self._text[start:end]]))
+        found = re.findall(_COMMENT, "\n".join([*between, self._text[start:end]]))
         # Any deeper, they would be read as lines of a block scalar that stands before them.
         margin = self._newline + " " * min(head.start_mark.column, self._column(opening))
         goes_on = found and re.compile(r"[ \t]*[^\s#]").match(self._text, end)
