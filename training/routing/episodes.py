@@ -24,6 +24,7 @@ _SERVERS_PER_REGISTRY = (3, 4, 6, 8, 12, 12, 20, 20, 30, 30, 45, 45, 70)
 _TURNS_PER_REGISTRY = 400
 _POOLED = 8  # files of real servers that are played as one registry
 _CLOSING_STEPS = 0.15  # the share that is played of the steps after a turn's last call
+_JOINED_RUNS = 0.3  # the share of runs that is also played after other tasks, in one conversation
 _LOST_LINKS = 0.1  # one writer made both the links and the runs, so they agree more than a user's will
 
 
@@ -126,10 +127,19 @@ class Episodes:
     def _play_runs(self, registry: Registry, scope: Scope, state: str) -> Iterator[Episode]:
         kind = f"{registry.name.partition('-')[0]} {state}"
         for messages in registry.runs:
-            for at, next_calls, later_calls in steps_of(messages):
-                if next_calls or (messages[at - 1]["role"] == "tool" and self.random.random() < _CLOSING_STEPS):
-                    needs = [[id] for id in (*next_calls, *later_calls)]
-                    yield Episode(scope, Run.of(None, History(messages[:at])), needs, len(next_calls), kind)
+            is_joined = self.random.random() < _JOINED_RUNS
+            for before in ([], self._other_tasks(registry, messages))[: 1 + is_joined]:
+                for at, next_calls, later_calls in steps_of(messages):
+                    if next_calls or (messages[at - 1]["role"] == "tool" and self.random.random() < _CLOSING_STEPS):
+                        run, needs = Run.of(None, History(before + messages[:at])), [*next_calls, *later_calls]
+                        yield Episode(scope, run, [[id] for id in needs], len(next_calls), kind)
+
+    def _other_tasks(self, registry: Registry, run: list[dict]) -> list[dict]:
+        others = [other for other in registry.runs if other is not run]
+        chosen = self.random.sample(others, min(len(others), self.random.choice((1, 1, 2, 3))))
+        messages = [message for other in chosen for message in other]
+        is_open = messages and messages[-1]["role"] != "assistant"
+        return [*messages, {"role": "assistant", "content": "Done."}] if is_open else messages
 
     @cached_property
     def _examples(self) -> dict[str, tuple[str, ...]]:

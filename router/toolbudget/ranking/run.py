@@ -26,6 +26,11 @@ _KEY = re.compile(r"(?<![\w-])([A-Za-z][\w-]*+)\\?[\"']?\s*[:=]")
 _NAME = re.compile(r"[A-Za-z][\w.-]*\w")
 _ERROR = re.compile(r"error|fail|invalid|denied|not found|cannot|can't|unable|refused|must|blocked", re.IGNORECASE)
 _EMPTY = re.compile(r"\[\s*\]|^\W*$|\bno (?:results?|match)", re.IGNORECASE)
+_EXTENSIONS = "md|txt|csv|json|pdf|docx?|xlsx?|pptx?|png|jpe?g|svg|html|py|js|ya?ml|log|zip"
+_ADDRESSES = {
+    "url": re.compile(r"://|www\."),
+    "path": re.compile(rf"/(?<![\w:/]/)[\w.-]++/|:\\\w|\.(?:{_EXTENSIONS})\b"),
+}
 
 
 class Result(NamedTuple):
@@ -37,6 +42,8 @@ class Result(NamedTuple):
     key_starts: tuple[int, ...] = ()
     names: tuple[int, ...] = ()
     """Words that may name a tool."""
+    addresses: tuple[str, ...] = ()
+    """The kinds that it holds: "url", "path"."""
     is_error: bool = False
     is_empty: bool = False
 
@@ -91,6 +98,10 @@ class Run:
     def narration(self) -> str:
         """The agent's latest words since the request."""
         return next(filter(None, (one.text for one in reversed(self.since) if one.role == "assistant")), "")
+
+    @cached_property
+    def typed_addresses(self) -> tuple[str, ...]:
+        return _addresses_in(self.query[:RESULT_CHARS])
 
     @cached_property
     def results(self) -> list[Result]:
@@ -149,9 +160,14 @@ def _read_result(text: str) -> Result:
         names=tuple(
             map(name_key, {name for name in _NAME.findall(text) if not name[1:].isalpha() or not name[1:].islower()})
         ),
+        addresses=_addresses_in(text),
         is_error=bool(_ERROR.search(text, 0, 200)),
         is_empty=bool(_EMPTY.search(text[:120])),
     )
+
+
+def _addresses_in(text: str) -> tuple[str, ...]:
+    return tuple(kind for kind, pattern in _ADDRESSES.items() if pattern.search(text))
 
 
 @lru_cache(maxsize=20_000)

@@ -77,6 +77,7 @@ class StepCandidates:
         self._narrated = narrated
         self.rows = self._candidate_rows(always)
         self._tools: Profiles = index.profiles[self.rows]
+        self._vectors = index.vectors[self.rows]
         self._column_of = np.full(len(index.server_of), -1, np.int32)
         self._column_of[self.rows] = np.arange(len(self.rows))
         self.is_called, self._is_called_since = self._mask_of(calls.all), self._mask_of(calls.since)
@@ -94,7 +95,9 @@ class StepCandidates:
             **self._request_features(),
             **self._clause_features(),
             **self._call_features(),
+            **self._earlier_turn_features(),
             **self._word_features(),
+            **self._address_features(),
             **ids,
             **self._link_features(missing),
             **self._tools.traits,
@@ -189,11 +192,14 @@ class StepCandidates:
         }
 
     def _call_features(self) -> Features:
-        tools, servers, vectors = self._tools, self.index.server_of[self.rows], self.index.vectors[self.rows]
+        tools, servers, vectors = self._tools, self.index.server_of[self.rows], self._vectors
         features: dict[str, object] = {
             "is_last_call": self._is_last,
             "called_this_turn": self._is_called_since,
             "called": self.is_called,
+            "cosine_to_a_call": np.matvec(vectors[self._is_called_since > 0], vectors).max(1, initial=0),
+            "server_of_a_call": (servers[:, None] == self.index.server_of[self.calls.all]).any(1),
+            "server_wanted": np.sqrt((servers[:, None] == servers) @ self._want),
         }
         for label, at, exists in (
             ("last", self._is_last.argmax(), bool(self.calls.all)),
@@ -211,15 +217,44 @@ class StepCandidates:
             }
         return features
 
+    def _earlier_turn_features(self) -> Features:
+        """Whether the request goes on with the last task or opens a new one, in which the old calls would mislead."""
+        earlier, before = self._earlier, self.calls.before
+        mean_wanted = self._want @ self._vectors / (self._want.sum() + _EPSILON)
+        return {
+            "cosine_to_last_request": earlier[0].listed.vector @ self.wanted.listed.vector if earlier else 0,
+            "also_wanted_earlier": np.sqrt(self._want @ self._want_earlier.max(0)),
+            "wanted_near_earlier_calls": (self._vectors @ mean_wanted * self._mask_of(before)).max(),
+            "earlier_calls": log1p(len(before)),
+            "is_last_call_of_earlier_turn": self._is_last * (not self.calls.since),
+            "reply_ends_asking": self._run.reply.rstrip().endswith("?"),
+        }
+
+    def _address_features(self) -> Features:
+        """A URL or a path calls for a tool that takes one, though the words around it may be about something else."""
+        features: dict[str, object] = {}
+        for kind, is_taken in _TAKES_ADDRESS.items():
+            takes = is_taken[self._tools.required_nouns].any(0)
+            typed = takes * (kind in self._run.typed_addresses)
+            features |= {
+                f"takes_{kind}": takes,
+                f"takes_typed_{kind}": typed,
+                f"writes_to_typed_{kind}": typed * (1 - self._tools.traits["reads"]),
+                f"takes_{kind}_in_result": takes * (bool(self.calls.since) and kind in self._result.addresses),
+            }
+        return features
+
     def _word_features(self) -> Features:
         keywords = np.concatenate([self._keywords[:, self.rows], self._example_keywords[:, self.rows]])
         sources = ("result", "result_values", "reply", "narration", "result_in_examples", "reply_in_examples")
         relative = keywords / ((keywords * (1 - self.is_called)).max(1, keepdims=True) + 0.3)
         in_names = self.index.names.scores([self._result.terms, self._reply_terms, self._narration_terms])
         narrated = np.zeros(len(self.rows), np.float32) if self._narrated is None else self._narrated[self.rows]
+        uncalled = narrated * (1 - self.is_called)
         return {
             "cosine_to_narration": narrated,
-            "cosine_to_narration_below_best": narrated - (narrated * (1 - self.is_called)).max(),
+            "cosine_to_narration_below_best": narrated - uncalled.max(),
+            "narration_rank": np.log1p((uncalled > narrated[:, None]).sum(1)),
             **{f"{source}_keywords": row for source, row in zip(sources, np.log1p(keywords), strict=True)},
             **{f"{source}_keywords_of_best": row for source, row in zip(sources, relative, strict=True)},
             **dict(zip(("result_in_name", "reply_in_name", "narration_in_name"), in_names[:, self.rows], strict=True)),
@@ -363,3 +398,9 @@ def _key_mask(keys: Sequence[int] | Keys) -> NDArray[np.bool_]:
     table[np.asarray(keys, np.intp)] = True
     table[0] = False  # the padding
     return table
+
+
+_TAKES_ADDRESS = {
+    kind: _key_mask([word_key(word) for word in words.split()])
+    for kind, words in (("url", "url uri link"), ("path", "path file filename filepath directory dir folder"))
+}
