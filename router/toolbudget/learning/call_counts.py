@@ -25,7 +25,9 @@ _MAX_HELD_OUT = 2_000
 _MOST_TOOLS, _MOST_FOLLOWERS = 300, 30  # routing reads these counts at every step
 _SMOOTHINGS = [2.0**power for power in range(17)]
 _STANDARD_ERRORS = 2.0
-_LEAST_LIFT = 2.0  # with no ranking to beat, the counts must do far better than a guess
+_LEAST_LIFT = 2.0  # over a guess, for the counts to show a pattern
+# A gain over the ranker is seldom luck if the calls have a pattern, and often is if they have none.
+_ERRORS_WITH_PATTERN, _ERRORS_WITHOUT = 1.0, 3.0
 
 
 class LoggedStep(NamedTuple):
@@ -60,8 +62,9 @@ def learn_call_counts(records: Iterable[UsageRecord], catalog: Catalog) -> tuple
     smoothing = _best_smoothing(held, tools, _tools_in_use(steps, len(tools)))
     held = [(step, replace(counts, smoothing=smoothing)) for step, counts in held]
     ranked = [(step, counts) for step, counts in held if step.ranked]
-    # Replaying the logged rankings is the real test, so it decides unless few steps have one.
-    verdict = _against_ranker(ranked, tools) if 2 * len(ranked) >= len(held) else _against_guess(held, tools)
+    verdict = _against_guess(held, tools)
+    if 2 * len(ranked) >= len(held):  # replaying the logged rankings is the real test
+        verdict = _against_ranker(ranked, tools, _ERRORS_WITH_PATTERN if verdict.is_better else _ERRORS_WITHOUT)
     summary = f"{'Adopted' if verdict.is_better else 'Not adopted, as it is not clearly better'}: {verdict.finding}."
     before, after = fmean(verdict.before), fmean(verdict.after)
     report = LearnReport(verdict.is_better, calls, len(verdict.after), before, after, unknown, summary)
@@ -145,7 +148,7 @@ def _best_smoothing(held: HeldOut, tools: Tools, in_use: float) -> Smoothing:
     return best
 
 
-def _against_ranker(held: HeldOut, tools: Tools) -> Verdict:
+def _against_ranker(held: HeldOut, tools: Tools, standard_errors: float) -> Verdict:
     """A sign test of the calls that become ready against those that cease to be."""
     before, after = list[float](), list[float]()
     for step, counts in held:
@@ -153,7 +156,7 @@ def _against_ranker(held: HeldOut, tools: Tools) -> Verdict:
         after += _are_ready(step, counts.reweigh(step.ranked, step.earlier, tools))
     changes = [new - old for old, new in zip(before, after, strict=True)]
     finding = f"ready@5 {fmean(before):.3f} -> {fmean(after):.3f} on {len(after):,} held-out first calls"
-    return Verdict(sum(changes) > _STANDARD_ERRORS * sqrt(sum(map(abs, changes))), before, after, finding)
+    return Verdict(sum(changes) > standard_errors * sqrt(sum(map(abs, changes))), before, after, finding)
 
 
 def _against_guess(held: HeldOut, tools: Tools) -> Verdict:
