@@ -7,20 +7,25 @@ does so with the words of the tool's name, and if that fails with the name itsel
 all the same, so the price of failing is not in the money. Every request comes within the cache's lifetime. A run is
 `cold` if nothing is cached at its start, and `warm` if another run has cached the tools and the system prompt.
 All four ways send the same losslessly trimmed definitions, and `all` is priced even where a provider would refuse it.
+A fifth way, which toolbudget does not offer, is priced for the models that cannot add tools in their messages.
 """
 
 import argparse
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 from benchmarks.provider_model import Provider, Setup
 from benchmarks.steps import OWN, RECORDED, joined_runs, row
-from toolbudget import Conversation, Router, load_tools
+from toolbudget import Conversation, Router, Tool, load_tools
+from toolbudget.conversation.costs import cost_model_for
 from toolbudget.conversation.finder import finder_tool, servers_of
-from toolbudget.conversation.policy import Policy
+from toolbudget.conversation.planner import RequestContext
+from toolbudget.conversation.policy import Plan, Policy
+from toolbudget.formats.request import read_request
 from toolbudget.formats.write import write_entry
 from toolbudget.providers.parts import ModelCall
 from toolbudget.providers.table import get_api
@@ -39,6 +44,8 @@ SETUPS = (
 
 class Way:
     can_search = is_native_search = False
+    described = frozenset()
+    """The names of the tools that the model knows only from the text of a message."""
 
     def __init__(self, all_tools, setup):
         self.all_tools, self.setup, self.api = all_tools, setup, get_api(setup.format)
@@ -109,7 +116,44 @@ class Ours(Way):
         return self.turn.answer(call)
 
 
-WAYS = (All, TopFive, SearchOnly, Ours)
+class Dispatcher(Way):
+    """Our picks, written into the messages as text and called through one tool, so that the list never changes.
+
+    The provider cannot hold such a call to its schema. Neither wrong calls nor the wrapper's few tokens are priced.
+    """
+
+    name = "dispatcher"
+    tool = Tool(
+        "call_tool",
+        "Call a tool whose definition is in the conversation.",
+        {"type": "object", "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}}},
+    )
+
+    def __init__(self, all_tools, setup):
+        super().__init__(all_tools, setup)
+        costs = cost_model_for(all_tools.router().settings.updated({"model": setup.model}), setup.format)
+        self.costs = replace(costs, appends_found=True, appends_ahead=True)
+
+    def send(self, body):
+        format = self.setup.format
+        request = read_request(body, format)
+        self.plan = plan = Plan(self.all_tools, self.costs, RequestContext(format), request.history)
+        self.can_search, self.finder = not plan.whole, plan.finder
+        if plan.whole:
+            return self.with_tools(body, plan.ids)
+        self.described = {self.all_tools.name(id, format) for id in plan.ids}
+        messages = list(request.messages)
+        for id, at in reversed(plan.state.appended.items()):
+            definition = json.dumps(self.all_tools.entry(id, format), separators=(",", ":"))
+            messages.insert(at, self.setup.text("user", definition))
+        fixed = [write_entry(tool, self.api.format) for tool in (plan.finder, self.tool)]
+        return self.with_tools(request.with_messages(messages).body, (), fixed)
+
+    def answer(self, call):
+        return self.api.write_result(call, self.plan.answer(call.arguments))
+
+
+PEERS = (All, TopFive, SearchOnly)
 
 
 class Replay:
@@ -138,7 +182,7 @@ class Replay:
                 calls = list(map(self.read_call, message.get("tool_calls") or ()))
                 new = {call.name for call in calls if call.name in self.ids} - called
                 body = self.request()
-                held = self.provider.visible(body) & self.ids.keys()
+                held = self.callable(body) & self.ids.keys()
                 score.update(first_calls=len(new), ready=len(new & held), requests=1, held=len(held))
                 called |= new
                 body = self.search_for(calls, body, score)
@@ -150,7 +194,7 @@ class Replay:
     def search_for(self, calls, body, score):
         way = self.way
         for words in (split_name, str):
-            missing = sorted({call.name for call in calls if call.name in self.ids} - self.provider.visible(body))
+            missing = sorted({call.name for call in calls if call.name in self.ids} - self.callable(body))
             if not (missing and way.can_search):
                 break
             queries = [words(name) for name in missing[:8]]
@@ -159,6 +203,9 @@ class Replay:
             score["searches"] += 1
             body = self.request()
         return body
+
+    def callable(self, body):
+        return self.provider.visible(body) | self.way.described
 
     def read_call(self, call):
         name, all_tools = call["function"]["name"], self.way.all_tools
@@ -174,7 +221,9 @@ class Replay:
 
     def _tool_tokens(self, name):
         counter = counter_for(self.setup.model, self.setup.format)
-        return self.way.all_tools.tokens(self.ids[name], counter) if name in self.ids else counter.tool(self.way.finder)
+        if name in self.ids:
+            return self.way.all_tools.tokens(self.ids[name], counter)
+        return counter.tool(Dispatcher.tool if name == Dispatcher.tool.name else self.way.finder)
 
 
 def registries(suites, data):
@@ -191,13 +240,15 @@ def registries(suites, data):
 
 
 def report(scores):
-    costs = (f"{start}: ours over {' / '.join(way.name for way in WAYS[:-1])}" for start in ("cold", "warm"))
+    costs = [f"{start}: ours over {' / '.join(way.name for way in PEERS)}" for start in ("cold", "warm")]
+    costs.append("dispatcher over ours: cold / warm")
     row("suite", "tools", "", "model", "ready", "top five's", "held", "searches over search's", "cents a run", *costs)
     for key, by_way in scores.items():
-        *others, ours = (by_way[way.name] for way in WAYS)
+        *others, ours, dispatcher = (by_way[way.name] for way in (*PEERS, Ours, Dispatcher))
         ready = (score["ready"] / score["first_calls"] for score in (ours, by_way[TopFive.name]))
         searches = ours["searches"] / by_way[SearchOnly.name]["searches"]
-        costs = (" / ".join(f"{ours[start] / other[start]:.2f}" for other in others) for start in ("cold", "warm"))
+        costs = [" / ".join(f"{ours[start] / other[start]:.2f}" for other in others) for start in ("cold", "warm")]
+        costs.append(" / ".join(f"{dispatcher[start] / ours[start]:.2f}" for start in ("cold", "warm") if dispatcher))
         row(*key, *ready, f"{ours['held'] / ours['requests']:.1f}", searches, 100 * ours["cold"] / ours["runs"], *costs)
 
 
@@ -213,8 +264,8 @@ def main():
     scores = defaultdict(lambda: defaultdict(Counter))
     for suite, state, company, router in registries(suites, options.data):
         runs, all_tools = joined_runs(suite, options.tasks, options.runs), Policy(router).all_tools
-        for setup, way in product(SETUPS, WAYS):
-            if not options.models or setup.model in options.models:
+        for setup, way in product(SETUPS, (*PEERS, Ours, Dispatcher)):
+            if (not options.models or setup.model in options.models) and not (way is Dispatcher and setup.appends):
                 replay = Replay(way(all_tools, setup), options.system)
                 for run in runs:
                     key = "own_*" if suite in OWN else suite.name, state, company, setup.model

@@ -96,9 +96,9 @@ class Provider:
             return "All done.", []
         if name in visible and not (self.never_stops_searching and finder):
             return "", [(f"call_{next(self._ids)}", name, arguments)]
-        assert finder, f"{name} is out of reach"
         if self.guesses:
             return self.preamble, [(f"guess_{next(self._ids)}", name, {})]
+        assert finder, f"{name} is out of reach"
         others = [(f"call_{next(self._ids)}", self.also_calls, {"number": 12})] * bool(self.also_calls)
         return self.preamble, [(f"call_{next(self._ids)}", finder, SEARCH), *others]
 

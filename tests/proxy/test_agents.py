@@ -210,6 +210,18 @@ def test_the_app_never_sees_a_call_of_a_tool_that_was_not_offered(proxy, upstrea
     assert "guess_" not in app.everything_seen() and upstream.provider.refusals == []
 
 
+@both_ways
+@pytest.mark.parametrize("included", ["*", "get_*"], ids=["routed", "whole"])
+@pytest.mark.parametrize(("kind", "model"), ONE_OF_EACH)
+def test_the_app_never_sees_a_call_of_an_excluded_tool(proxy, upstream, kind, model, stream, included):
+    proxy.restart(include=[included], exclude=[WANTS[REFUND][0]])
+    upstream.provider.guesses = True
+    app = kind(proxy.url, model, stream)
+    assert app.say(REFUND) == [] and upstream.provider.refusals == []
+    assert "no such tool here" in json.dumps(upstream.provider.bodies[-1])
+    assert "guess_" not in app.everything_seen()
+
+
 def test_the_apps_own_find_tools_is_its_own(proxy, upstream):
     own = {"type": "function", "function": {"name": "find_tools", "description": "List the workshop's hammers."}}
     upstream.provider.also_calls = "find_tools"

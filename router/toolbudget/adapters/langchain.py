@@ -11,7 +11,6 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from toolbudget.adapters.picker import (
-    NOT_ALLOWED,
     AdapterOptions,
     Definition,
     Picker,
@@ -20,7 +19,7 @@ from toolbudget.adapters.picker import (
     returned,
     said,
 )
-from toolbudget.conversation.policy import Plan
+from toolbudget.conversation.policy import NOT_ALLOWED, Plan
 from toolbudget.formats.messages import read_tool_choice
 from toolbudget.providers.parts import Message
 from toolbudget.tool import Tool

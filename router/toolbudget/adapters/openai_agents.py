@@ -12,8 +12,8 @@ from typing import Any, TypeGuard, Unpack
 from agents import Agent, FunctionTool, Model, ModelProvider, ModelResponse, ModelSettings, RunConfig
 from agents.tool_context import ToolContext
 
-from toolbudget.adapters.picker import NOT_ALLOWED, AdapterOptions, Definition, Picker, carried, finder_beside
-from toolbudget.conversation.policy import Plan
+from toolbudget.adapters.picker import AdapterOptions, Definition, Picker, carried, finder_beside
+from toolbudget.conversation.policy import NOT_ALLOWED, Plan
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.arguments import parse_arguments
 from toolbudget.formats.messages import read_tool_choice

@@ -23,7 +23,6 @@ from toolbudget.tool import Json, Tool
 
 T = TypeVar("T")
 _KEPT_VERDICTS = 20_000
-NOT_ALLOWED = "The call was NOT run, since there is no such tool here."
 
 
 class Definition(NamedTuple):

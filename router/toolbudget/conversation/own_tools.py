@@ -34,8 +34,16 @@ class SortedList:
     def __init__(self, request: Request, filters: Sequence[Filter], rewrites: Rewrites) -> None:
         api, written = request.api, request.get(*request.layout.tools)
         check_parsed_nesting(written, "tools")
+        self.filtered_out: set[str] = set()
+        """The ids of the tools that the filters took."""
+
+        def is_taken(tool: Tool) -> bool:
+            if taken := is_filtered_out(tool, filters):
+                self.filtered_out.add(tool.id)
+            return taken
+
         if filters:
-            request = request.less_tools(lambda tool: is_filtered_out(tool, filters))
+            request = request.less_tools(is_taken)
         self.entries = without_own_keys(rewrites.apply_to_request(request).get(*request.layout.tools), is_tool=True)
         self.is_changed = self.entries is not written
         functions = [(tool, ("", tool.name), entry) for tool, entry in function_entries(request)]
@@ -61,6 +69,7 @@ class OwnTools:
 
     def __init__(self, own: SortedList, listed: CachedToolList, settings: RouterSettings, may_retry: bool) -> None:
         self._entries, self.is_changed, api = own.entries, own.is_changed, own.rest.api
+        self.filtered_out = own.filtered_out - {tool.id for tool, _ in (*own.routed, *own.namesakes)}
         taken = [*(str(entry.get("name")) for entry in own.rest.other_tools), *(one.name for one, _ in own.namesakes)]
         self.all_tools = tools = RequestTools(listed, settings, {tool.id: entry for tool, entry in own.routed}, taken)
         self._has_final_tool = bool(tools.pinned) or any(ends_run(tool) for tool, _ in own.namesakes)

@@ -19,6 +19,7 @@ from toolbudget.selection.result import Cost, Found
 from toolbudget.selection.variants import UNTRIMMED
 from toolbudget.tool import Json, Tool
 
+NOT_ALLOWED = "The call was NOT run, since there is no such tool here."
 _NOT_RUN = "The call was NOT run, since you had not seen the tool's definition. Read it, and call again if it fits."
 
 

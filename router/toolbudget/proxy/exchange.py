@@ -42,7 +42,7 @@ class Exchange:
             if response is None or not await self._continues(response):
                 break
             answer = await self._send()
-        if response is not None and self._rounds.is_routed:
+        if response is not None and self._rounds.hides_calls:
             try:
                 shown = self._merger.shown_whole(response)
                 content = content if shown is response else write_json(shown)
@@ -77,7 +77,7 @@ class Exchange:
         if self._usage and rounds.sent:
             self._usage.add(rounds.sent, rounds.turn, rounds.model, response, time.perf_counter() - self._started)
         try:
-            return rounds.is_routed and await run_in_threadpool(rounds.continues, response)
+            return rounds.hides_calls and await run_in_threadpool(rounds.continues, response)
         except _SHAPE_FAULTS:
             return False
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from toolbudget.budget.billed import read_billed
 from toolbudget.conversation.own_tools import OwnToolLists, OwnTools
+from toolbudget.conversation.policy import NOT_ALLOWED
 from toolbudget.conversation.turn import Turn
 from toolbudget.errors import EncoderError, InputError
 from toolbudget.formats.own_keys import json_without_own_keys, without_own_keys
@@ -67,6 +68,11 @@ class Rounds:
     @property
     def is_routed(self) -> bool:
         return self.turn is not None and self.content is not self._raw
+
+    @property
+    def hides_calls(self) -> bool:
+        """Whether the reply may hold a call that the app must not see."""
+        return self.is_routed or bool(self.turn and self._own and self._own.filtered_out)
 
     def headers(self) -> RawHeaders:
         facts: Json = {"mode": "untouched", "note": self._note}
@@ -138,7 +144,7 @@ class Rounds:
     def continues(self, response: Json) -> bool:
         """Take a whole response. If it only searched, `content` is the next request; otherwise it is the last."""
         turn, api, merger = self.turn, self.api, self.merger
-        if not turn or not self.is_routed:
+        if not turn or not self.hides_calls:
             return False
         reply = api.replayable(turn.reply(response), turn.body)
         calls = api.calls(reply)
@@ -223,7 +229,7 @@ class Rounds:
         is_same = not self._searches and not self.merger.earlier and request.body == self._app.body
         self.sent = self._as_sent(request)
         self.content = self._raw if is_same else write_json(self.sent.body)
-        self.merger.asked = None if is_same else self._unlifted or self._asked
+        self.merger.asked = None if is_same and not self.hides_calls else self._unlifted or self._asked
 
     def _as_sent(self, request: Request) -> Request:
         return Request(self.api.lower_tools(request.body, self._unlifted), self.api) if self._unlifted else request
@@ -239,15 +245,19 @@ class Rounds:
 
     def _is_search(self, call: ModelCall) -> bool:
         """A call of a tool that was not offered counts too: the app must not run it, and the model gets the tool."""
-        if not self.turn or not self.is_routed:
+        if not self.turn or not self.hides_calls:
             return False
-        return self.turn.is_search(call) or (
-            not self._has_sent_all and bool(self.turn.plan.refusal(call.qualified_name))
-        )
+        return self.turn.is_search(call) or bool(self._refusal(call))
+
+    def _refusal(self, call: ModelCall) -> str | None:
+        assert self.turn and self._own
+        if call.qualified_name in self._own.filtered_out:  # the app declared it, and so would run it
+            return NOT_ALLOWED
+        return None if self._has_sent_all else self.turn.plan.refusal(call.qualified_name)
 
     def _answer(self, call: ModelCall) -> Json:
         assert self.turn
-        refusal = not self.turn.is_search(call) and self.turn.plan.refusal(call.qualified_name)
+        refusal = not self.turn.is_search(call) and self._refusal(call)
         return self.api.write_result(call, refusal, is_error=True) if refusal else self.turn.answer(call)
 
     def _is_added(self, name: str) -> bool:
