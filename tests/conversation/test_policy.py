@@ -42,15 +42,16 @@ def test_a_bad_search_is_explained(router, arguments):
 @pytest.mark.parametrize(("caller", "is_added"), [("find_tools", True), ("read_file", False)])
 def test_only_a_searchs_result_adds_tools(router, caller, is_added):
     policy = Policy(router)
+    found = policy.answer({"queries": ["cancel_event"]})  # a result can lift a harmless tool into the picks
     messages = [
         {"role": "user", "content": MISLEADING},
         {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": caller}}]},
-        {"role": "tool", "tool_call_id": "1", "content": policy.answer(SEARCH)},
+        {"role": "tool", "tool_call_id": "1", "content": found},
     ]
     before, after = policy.plan(messages[:1]).ids, Policy(router).plan(messages).ids
     assert before[0] == "files/read_file"
     assert after[: len(before)] == before
-    assert ("web/get_forecast" in after) == is_added
+    assert ("calendar/cancel_event" in after) == is_added
 
 
 def test_a_framework_never_changes_a_list_that_thinking_is_bound_to(router):
