@@ -7,17 +7,18 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 
 from benchmarks.speed.figures import FIRST_INDEX, Figure
-from benchmarks.speed.requests import FIT_WINDOW, FIVE_WORDS, MODEL, Turn
+from benchmarks.speed.requests import FIT_WINDOW, FIVE_WORDS, MODEL, STEP, USAGE_LOG, Turn
 from benchmarks.speed.workspace import TOOLBUDGET, Workspace
 from toolbudget.errors import LimitError
 
 NAME, HELP = "CLI", "--help"
 STATED_LIMIT = re.compile(r"at most [\d,]+|(larger|longer|more) than [\d,]+")
 _REPEATS = 5
+_NO_MODEL = "--model", MODEL, "--base-url", "http://127.0.0.1:9/v1", "--dry-run"
 
 
 class Commands:
@@ -66,8 +67,16 @@ def _route(space: Workspace, commands: Commands, turn: Turn) -> list:
 
 def features(space: Workspace) -> Iterator[Figure]:
     commands, requests = Commands(space), space.requests()
-    for feature in filter(space.wants, ("lint", "trim", "collapse")):
+    for feature in filter(space.wants, ("lint", "trim", "collapse", "export")):
         yield commands.time(feature, "a file", repeat([feature, space.tools]))
+    if space.wants("diff"):
+        files = (commands.file(text.encode()) for text in islice(space.versions(), 1, None))
+        yield commands.time("diff", "new tools", (["diff", space.tools, file] for file in files))
+    for feature in filter(space.wants, ("enrich", "rewrite")):
+        yield commands.time(feature, "up to its cost", repeat([feature, space.tools, "-o", "out.jsonl", *_NO_MODEL]))
+    if space.wants("step"):
+        files = (commands.file(json.dumps(run).encode()) for run in requests.runs(space.ids()))
+        yield commands.time("step", STEP, (["route", "--tools", space.tools, "--messages", file] for file in files))
     if space.wants("index") and space.is_small:
         first = [_route(space, commands, next(requests.short()))]
         figure = commands.time("index", FIRST_INDEX, first, **space.empty_cache())
@@ -76,6 +85,8 @@ def features(space: Workspace) -> Iterator[Figure]:
     if space.wants("learn"):
         files = (commands.file(json.dumps(rows).encode()) for rows in requests.feedback(space.ids()))
         yield commands.time("learn", "500 rows", (["train", file, "--tools", space.tools] for file in files))
+        files = (commands.file("\n".join(map(json.dumps, log)).encode()) for log in requests.usage(space.ids()))
+        yield commands.time("learn", USAGE_LOG, (["train", file, "--tools", space.tools] for file in files))
     arguments = {
         "route": lambda turn: _route(space, commands, turn),
         "fit": lambda turn: ["fit", commands.file(turn.body()), "--tools", space.tools, "--window", FIT_WINDOW],

@@ -9,18 +9,26 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import repeat
 from pathlib import Path
+from unittest.mock import patch
 
+import anyio
+import httpx2
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 from benchmarks.service.harness import free_port, is_listening, megabytes, wait_for
 from benchmarks.speed.figures import FIRST_INDEX, FROM_CACHE, Figure, Timer, seconds
 from benchmarks.speed.requests import Requests
 from benchmarks.speed.workspace import Workspace
 from tests.gateway import support
+from tests.gateway.oauth_server import oauth_server
 from tests.gateway.support import GATEWAY, Servers
+from toolbudget.sources.mcp_config import read_servers
+from toolbudget.sources.mcp_oauth import ServerAuth
 
 NAME = "MCP"
 _CALLS = 300
@@ -32,8 +40,8 @@ class Session:
     def __init__(self, portal, client: Client) -> None:
         self._portal, self._client = portal, client
 
-    def list_tools(self) -> None:
-        self._portal.call(self._client.list_tools)
+    def ask(self, method: str, *arguments: object) -> None:
+        self._portal.call(getattr(self._client, method), *arguments)
 
     def call(self, name: str, arguments: dict) -> str:
         result = self._portal.call(self._client.call_tool, name, arguments)
@@ -49,15 +57,15 @@ class Session:
 
 
 @contextmanager
-def connected(server: list | str, **variables: str) -> Iterator[Session]:
-    """To a URL, or to a command over stdio."""
+def connected(server: object, **variables: str) -> Iterator[Session]:
+    """To a URL or a transport, or to a command over stdio."""
     with start_blocking_portal() as portal, Path(os.devnull).open("w") as log:
-        if not isinstance(server, str):
+        if isinstance(server, list):
             program, *arguments = map(str, server)
             server = stdio_client(
                 StdioServerParameters(command=program, args=arguments, env=os.environ | variables), log
             )
-        with portal.wrap_async_context_manager(Client(server)) as client:
+        with portal.wrap_async_context_manager(Client(server, cache=None)) as client:
             yield Session(portal, client)
 
 
@@ -90,14 +98,18 @@ def _peak_of_child() -> int:
     return max(megabytes(pid, "VmHWM") for children in lists for pid in children.read_text().split())
 
 
-def features(space: Workspace) -> Iterator[Figure]:
-    timer, requests, catalogs = space.timer(NAME), space.requests(), defaultdict(list)
-    servers, echo = _echo_server(space)
+def _gateway_over_all(space: Workspace) -> tuple[list, list]:
+    """Its command, and that of the server behind it that echoes."""
+    (servers, echo), catalogs = _echo_server(space), defaultdict(list)
     for entry in json.loads(space.tools.read_bytes())["tools"]:
         catalogs[entry.pop("server")].append(entry)
     while catalogs:
         servers.add_catalog(*catalogs.popitem(), "page=100", "quiet")
-    command = [*GATEWAY, "--config", servers.config]
+    return [*GATEWAY, "--config", servers.config], echo
+
+
+def features(space: Workspace) -> Iterator[Figure]:
+    timer, requests, (command, echo) = space.timer(NAME), space.requests(), _gateway_over_all(space)
     if space.wants("index") and space.is_small:
         variables, start = space.empty_cache(), time.perf_counter()
         with connected(command, **variables) as gateway:
@@ -105,7 +117,7 @@ def features(space: Workspace) -> Iterator[Figure]:
             yield timer.figure("index", FIRST_INDEX, cold=time.perf_counter() - start)
     start = time.perf_counter()
     with connected(command) as gateway:
-        gateway.list_tools()
+        gateway.ask("list_tools")
         yield timer.figure("gateway", "start, to the tool list", cold=time.perf_counter() - start)
         gateway.settle(requests)
         yield timer.figure("index", FROM_CACHE, cold=time.perf_counter() - start)
@@ -114,14 +126,34 @@ def features(space: Workspace) -> Iterator[Figure]:
         if space.wants("gateway"):
             with connected(echo) as direct:
                 yield _added(timer, "a small call", gateway, direct, "echo", {"count": 1})
+            listing = {"queries": [], "list_service": "*"}
+            yield timer.each("gateway", "a page of names", partial(gateway.call, "find_tools"), repeat(listing))
         yield timer.memory("gateway", _peak_of_child())
+
+
+def whole_list(space: Workspace) -> Iterator[Figure]:
+    timer, start = space.timer(NAME), time.perf_counter()
+    with connected([*_gateway_over_all(space)[0], "--list-all"]) as gateway:
+        gateway.ask("list_tools")
+        yield timer.figure("gateway", "--list-all, to the first list", cold=time.perf_counter() - start)
+        time.sleep(1 + (space.size or 0) / 1000)  # for the servers that start late
+        yield timer.each("gateway", "--list-all, a later list", gateway.ask, repeat("list_tools"))
+
+
+def relayed(space: Workspace) -> Iterator[Figure]:
+    servers = Servers(space.new_folder()).add_library("own", "modern")
+    server = [servers.entries["own"]["command"], *servers.entries["own"]["args"]]
+    with connected([*GATEWAY, "--config", servers.config]) as gateway, connected(server) as direct:
+        for request in (("read_resource", "doc://index"), ("get_prompt", "review")):
+            runs = (seconds(gateway.ask, *request) - seconds(direct.ask, *request) for _ in repeat(None))
+            yield space.timer(NAME).repeat("gateway", f"added to {request[0]}", runs, _CALLS)
 
 
 def transports(space: Workspace) -> Iterator[Figure]:
     """Large calls, and HTTP on either side of the gateway."""
     timer, (local, echo) = space.timer(NAME), _echo_server(space)
 
-    def added(config: Path, direct: list | str, tool: str, cases: dict, on_http: bool = False) -> Iterator[Figure]:
+    def added(config: Path, direct: object, tool: str, cases: dict, on_http: bool = False) -> Iterator[Figure]:
         with ExitStack() as stack:
             command = [*GATEWAY, "--config", config]
             reached = stack.enter_context(listening(*command, "--port")) if on_http else command
@@ -135,3 +167,12 @@ def transports(space: Workspace) -> Iterator[Figure]:
     with listening(sys.executable, Path(support.__file__).with_name("sdk_server.py")) as url:
         remote = Servers(space.new_folder()).add_entry("own", {"url": (url := f"{url}?key=sesame")})
         yield from added(remote.config, url, "state", {"a small call, server on HTTP": {}})
+    with oauth_server() as issuer:
+        os.environ["TOOLBUDGET_DATA"] = str(space.new_folder())
+        with patch("webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True, trust_env=False)):
+            remote = Servers(space.new_folder()).add_entry("own", {"url": issuer.url})
+            anyio.run(ServerAuth(read_servers(remote.config)[0]).sign_in)
+        time.sleep(2)  # tokens that were only just stored are read anew for each call
+        headers = {"Authorization": f"Bearer {next(iter(issuer.access))}"}
+        signed = streamable_http_client(issuer.url, http_client=httpx2.AsyncClient(headers=headers, trust_env=False))
+        yield from added(remote.config, signed, "list_notes", {"a small call, server with OAuth": {}})

@@ -15,10 +15,11 @@ from benchmarks.speed.figures import Figure
 from benchmarks.speed.peers import LARGE
 from benchmarks.speed.workspace import Workspace
 
-FEATURES = ("route", "search", "index", "learn", "count", "fit", "lint", "trim", "collapse", "gateway", "proxy")
 INTERFACES = ("library", "cli", "http", "mcp")
-_ROUTING = ("route", "search", "index", "learn", "fit")
-_CATALOG = ("lint", "trim", "collapse")
+_ROUTING = ("route", "step", "conversation", "replay", "search", "index", "learn", "fit")
+_CATALOG = ("lint", "trim", "collapse", "diff")
+_COMMANDS = ("export", "enrich", "rewrite")
+FEATURES = (*_ROUTING, "count", *_CATALOG, *_COMMANDS, "gateway", "proxy")
 Job = tuple[str, ...]
 """A function of this package, as `module.function`, and what it takes after the workspace."""
 
@@ -31,10 +32,12 @@ def _jobs(space: Workspace, interfaces: Sequence[str]) -> Iterator[Job]:
         ("library.routing",): library and wants(*_ROUTING),
         ("library.counting",): library and wants("count"),
         **{("library.catalog_job", feature): library and wants(feature) for feature in _CATALOG},
-        ("command_line.features",): cli and wants("route", "index", "learn", "count", "fit", *_CATALOG),
+        ("command_line.features",): cli
+        and wants("route", "step", "index", "learn", "count", "fit", *_CATALOG, *_COMMANDS),
         ("service.stored",): http and wants("index") and space.is_small,
         ("service.features",): http and wants(*_ROUTING, "count", "lint", "trim"),
         ("gateway.features",): mcp and wants("search", "index", "gateway"),
+        ("gateway.whole_list",): mcp and wants("gateway") and space.is_small,
         ("proxy.fill_cache",): http and wants("proxy") and not space.is_small,
         ("proxy.features",): http and wants("proxy"),
     }
@@ -46,6 +49,7 @@ def _sizeless_jobs(space: Workspace, interfaces: Sequence[str]) -> Iterator[Job]
         ("command_line.show_help",): "cli" in interfaces,
         ("library.long_request",): "library" in interfaces and space.wants("count", "fit"),
         ("gateway.transports",): "mcp" in interfaces and space.wants("gateway"),
+        ("gateway.relayed",): "mcp" in interfaces and space.wants("gateway"),
     }
     return (job for job, is_wanted in jobs.items() if is_wanted)
 

@@ -10,7 +10,7 @@ from pydoc_data.topics import topics
 
 import toolbudget
 from benchmarks.speed.figures import FIRST_INDEX, FROM_CACHE, Figure, seconds
-from benchmarks.speed.requests import FIT_WINDOW, MODEL, Turn
+from benchmarks.speed.requests import FIT_WINDOW, MODEL, STEP, USAGE_LOG, Turn
 from benchmarks.speed.workspace import RandomVectors, Workspace
 
 NAME = "library"
@@ -40,7 +40,7 @@ def first_index(space: Workspace) -> Iterator[Figure]:
 
 def routing(space: Workspace) -> Iterator[Figure]:
     timer, requests, start = space.timer(NAME), space.requests(), time.perf_counter()
-    router = make_router(space.tools)
+    router, ids = make_router(space.tools), space.ids()
     yield timer.figure("index", FROM_CACHE, cold=time.perf_counter() - start)
 
     def fit(turn: Turn) -> None:
@@ -58,13 +58,20 @@ def routing(space: Workspace) -> Iterator[Figure]:
     for feature, kinds, call in calls:
         for kind, turns in kinds.items() if space.wants(feature) else ():
             yield timer.each(feature, kind, call, turns)
+    if space.wants("step"):
+        yield timer.each("step", STEP, lambda run: router.route(messages=run).tools("openai"), requests.steps(ids))
+    if space.wants("conversation"):
+        bodies = ({"model": MODEL, "messages": run} for run in requests.steps(ids))
+        yield timer.each("conversation", STEP, toolbudget.Conversation(router).prepare, bodies)
     yield timer.memory("route, search, fit")
     if space.wants("index"):
         *kept, last = router.tools
         changed = ([*kept, replace(last, description=f"Version {at}. {last.description}")] for at in count())
         yield timer.each("index", "one changed tool", router.replace, changed)
     if space.wants("learn"):
-        yield timer.each("learn", "500 rows", learn, requests.feedback(space.ids()))
+        yield timer.each("learn", "500 rows", learn, requests.feedback(ids))
+        logs = (list(map(toolbudget.UsageRecord.model_validate, log)) for log in requests.usage(ids))
+        yield timer.each("learn", USAGE_LOG, learn, logs)
     if space.wants("index", "learn"):
         yield timer.memory("then a change, learn")
 
@@ -82,8 +89,10 @@ def catalog_job(space: Workspace, feature: str) -> Iterator[Figure]:
         "lint": lambda tools: toolbudget.lint_tools(tools),
         "trim": lambda tools: [toolbudget.trim_tool(tool) for tool in tools],
         "collapse": lambda tools: toolbudget.collapse(tools),
+        "diff": lambda tools: toolbudget.diff_tools(old, tools),
     }
     timer, catalogs = space.timer(NAME), (toolbudget.load_tools(json.loads(text)) for text in space.versions())
+    old = next(catalogs) if feature == "diff" else []
     yield timer.each(feature, "new tools", calls[feature], catalogs)
     yield timer.memory(feature)
 

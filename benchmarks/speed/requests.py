@@ -7,10 +7,12 @@ from itertools import islice
 from typing import NamedTuple
 
 FIVE_WORDS, LOG, HISTORY = "five words", "a pasted log", "200 turns"
+STEP, WHOLE_RUN, USAGE_LOG = "after a tool result", "a run of ten calls", "2,000 usage records"
 MODEL = "gpt-4.1"
 FIT_WINDOW = 32_000  # which the history overflows its share of
 _LOG_LINES, _REPLY_WORDS = 100, 80
 _ROWS, _LEARNED_TOOLS = 500, 50
+_CALLS, _RECORDS = 10, 2_000
 
 
 class Turn(NamedTuple):
@@ -56,6 +58,31 @@ class Requests:
         for phrase in self._phrases:
             yield (turn := Turn(f"same again, and {phrase}", history))
             history = turn.messages + self._reply()
+
+    def runs(self, ids: list[str]) -> Iterator[list[dict]]:
+        """Conversations of one request and ten calls. The agent says something new before each call."""
+        for phrase in self._phrases:
+            messages = Turn(f"{phrase}, then {self._text(10)}", []).messages
+            for at, id in enumerate(self._random.choices(ids, k=_CALLS)):
+                call = {"id": str(at), "type": "function", "function": {"name": id, "arguments": "{}"}}
+                rows = [{"id": self._random.getrandbits(24), "title": self._text(6)} for _ in range(20)]
+                messages.append({"role": "assistant", "content": self._text(12), "tool_calls": [call]})
+                messages.append({"role": "tool", "tool_call_id": str(at), "content": json.dumps(rows)})
+            yield messages
+
+    def steps(self, ids: list[str]) -> Iterator[list[dict]]:
+        """The messages of each request of those runs, in order."""
+        return (run[:end] for run in self.runs(ids) for end in range(1, len(run) + 1, 2))
+
+    def usage(self, ids: list[str]) -> Iterator[list[dict]]:
+        """Logs of runs that call a few tools in a fixed order, so that learning runs to its end."""
+        from toolbudget import usage_record
+
+        blank = usage_record({"model": MODEL, "messages": Turn("hello", []).messages}).model_dump(mode="json")
+        while True:
+            usual = self._random.sample(ids, min(len(ids), _CALLS))
+            steps = (at % len(usual) for at in range(_RECORDS))
+            yield [blank | {"calls": {"called": [usual[at]], "earlier": usual[:at]}} for at in steps]
 
     def feedback(self, ids: list[str]) -> Iterator[list[dict]]:
         """Lists of rows that call each tool by a nickname, so that learning always helps and runs to its end."""

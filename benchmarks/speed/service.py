@@ -11,7 +11,7 @@ from urllib.parse import quote
 from benchmarks.service.harness import Served
 from benchmarks.speed.command_line import STATED_LIMIT
 from benchmarks.speed.figures import FIRST_INDEX, FROM_CACHE, Figure, seconds
-from benchmarks.speed.requests import FIT_WINDOW, MODEL
+from benchmarks.speed.requests import FIT_WINDOW, MODEL, STEP, WHOLE_RUN
 from benchmarks.speed.workspace import Workspace
 from toolbudget.errors import LimitError
 
@@ -57,7 +57,7 @@ def stored(space: Workspace) -> Iterator[Figure]:
 
 def features(space: Workspace) -> Iterator[Figure]:
     timer, requests = space.timer(NAME), space.requests()
-    is_routing = space.wants("route", "search", "index", "learn", "fit")
+    is_routing = space.wants("route", "step", "replay", "search", "index", "learn", "fit")
     tools = ("--tools", space.tools) if is_routing else ()
     with served(space, *tools, "--model", MODEL) as service:
         post = partial(send, service.http, "POST")
@@ -85,6 +85,12 @@ def features(space: Workspace) -> Iterator[Figure]:
         for feature, kinds, body in bodies:
             for kind, turns in kinds.items() if space.wants(feature) else ():
                 yield timer.each(feature, kind, partial(post, f"/v1/{feature}"), map(body, turns))
+        if space.wants("step"):
+            steps = (_json(messages=run) for run in requests.steps(space.ids()))
+            yield timer.each("step", STEP, partial(post, "/v1/route"), steps)
+        if space.wants("replay"):
+            runs = (_json(request=run) for run in requests.runs(space.ids()))
+            yield timer.each("replay", WHOLE_RUN, partial(post, "/v1/replay"), runs)
         if space.wants("learn"):
             yield timer.repeat("learn", "500 rows", map(learn, requests.feedback(space.ids())))
         for feature in filter(space.wants, ("lint", "trim")):

@@ -24,9 +24,43 @@ answer("sampling/createMessage", "CreateMessageRequestSchema", {
   model: "m",
   content: { type: "text", text: "Hello." },
 });
+const heard = (method, schema, isWanted = () => true) =>
+  new Promise((resolve) =>
+    client.setNotificationHandler(types[schema] ?? method, ({ params }) => isWanted(params) && resolve(params)),
+  );
+const update = heard("notifications/resources/updated", "ResourceUpdatedNotificationSchema");
+const log = heard("notifications/message", "LoggingMessageNotificationSchema", ({ data }) => /level/.test(data));
 await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 
-const call = (name, values = {}) => client.callTool({ name, arguments: values });
+const DOCUMENT = "demo://resource/static/document/features.md";
+const isModern = client.getNegotiatedProtocolVersion?.() === "2026-07-28";
+const call = (name, values = {}, rest = {}) => client.callTool({ name, arguments: values, ...rest });
+
+async function subscribed() {
+  await (isModern ? client.listen({ resourceSubscriptions: [DOCUMENT] }) : client.subscribeResource({ uri: DOCUMENT }));
+  await call("toggle-subscriber-updates");
+  const { uri } = await update;
+  await call("toggle-subscriber-updates");
+  return uri;
+}
+
+async function logged() {
+  if (!isModern) await client.setLoggingLevel("warning");
+  await call("toggle-simulated-logging", {}, isModern ? { _meta: { "io.modelcontextprotocol/logLevel": "warning" } } : {});
+  const { level, data } = await log;
+  await call("toggle-simulated-logging");
+  return { level, data };
+}
+
+// The server takes this call only as a task, which the gateway runs for its client.
+async function researched() {
+  const params = { name: "simulate-research-query", arguments: { topic: "python", ambiguous: true } };
+  if (!client.getServerCapabilities().tasks) return client.callTool(params);
+  const anything = types.ResultSchema ?? { "~standard": { version: 1, vendor: "test", validate: (value) => ({ value }) } };
+  const { task } = await client.request({ method: "tools/call", params: { ...params, task: {} } }, anything);
+  return client.request({ method: "tasks/result", params: { taskId: task.taskId } }, anything);
+}
+
 const seen = {
   instructions: client.getInstructions(),
   tools: (await client.listTools()).tools.map((tool) => tool.name),
@@ -34,7 +68,7 @@ const seen = {
   resources: (await client.listResources()).resources,
   templates: (await client.listResourceTemplates()).resourceTemplates,
   prompt: (await client.getPrompt({ name: "args-prompt", arguments: { city: "Oslo" } })).messages,
-  read: (await client.readResource({ uri: "demo://resource/static/document/features.md" })).contents,
+  read: (await client.readResource({ uri: DOCUMENT })).contents,
   completion: (
     await client.complete({
       ref: { type: "ref/prompt", name: "completable-prompt" },
@@ -46,6 +80,9 @@ const seen = {
   roots: (await call("get-roots-list")).content,
   sampled: (await call("trigger-sampling-request", { prompt: "Hi" })).content,
   elicited: (await call("trigger-elicitation-request")).content,
+  updated: await subscribed(),
+  logged: await logged(),
+  report: (await researched()).content,
   asked,
 };
 await client.close();

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
-from mcp_types import PromptReference, ResourceTemplateReference
+from mcp_types import CallToolResult, CreateTaskResult, PromptReference, Request, ResourceTemplateReference
 
 from tests.gateway.support import ERAS, GATEWAY, User, call, eventually, find, needs, node_packages, updates
 
@@ -31,17 +31,30 @@ CALLS = [
     ("trigger-url-elicitation", {"url": "http://127.0.0.1/a", "elicitationId": "e1"}),
     ("trigger-url-elicitation", {"url": "http://127.0.0.1/b", "elicitationId": "e2", "errorPath": True}),
 ]
-_directly = {}
+RESEARCH = "simulate-research-query", {"topic": "python", "ambiguous": True}
+_directly, _heard_directly = {}, []
 
 
 @pytest.fixture(scope="module")
 def program(pytestconfig):
-    return str(node_packages(pytestconfig) / "node_modules/.bin/mcp-server-everything")
+    """The server picks each log message at random, and is made to pick the same one always."""
+    script = node_packages(pytestconfig) / "node_modules/.bin/mcp-server-everything"
+    return ["node", "--import", "data:text/javascript,Math.random=()=>0.5", str(script)]
 
 
 @pytest.fixture
 def everything(servers, program):
-    return servers.add_entry("e", {"command": program})
+    return servers.add_entry("e", {"command": program[0], "args": program[1:]})
+
+
+def direct_client(program, user):
+    async def let_tasks_through(message, call_next):
+        """The SDK has no tasks, and takes the start of one for a result that lacks its content."""
+        result = await call_next(message)
+        return result | {"content": []} if message.method == "tools/call" and "task" in result else result
+
+    server = StdioServerParameters(command=program[0], args=program[1:])
+    return Client(server, mode="legacy", middleware=[let_tasks_through], **user.callbacks)
 
 
 async def outcome(request):
@@ -83,9 +96,7 @@ async def tour(client, user, call_tool):
 @pytest.mark.parametrize("era", ERAS)
 async def test_the_python_client_sees_the_same(everything, program, era):
     if not _directly:
-        async with Client(
-            StdioServerParameters(command=program), mode="legacy", **(user := User()).callbacks
-        ) as client:
+        async with direct_client(program, user := User()) as client:
             _directly.update(seen=await tour(client, user, client.call_tool), instructions=client.instructions)
     async with everything.client(era, user := User()) as client:
         seen = await tour(client, user, lambda name, *rest, **options: call(client, f"e/{name}", *rest, **options))
@@ -95,22 +106,42 @@ async def test_the_python_client_sees_the_same(everything, program, era):
     assert len(seen[-1]) == 3 and "file:///project" in str(seen)
 
 
+async def notifications(client, user, call_tool):
+    def logs():
+        return [(log.level, log.data) for log in user.logs if "level" in str(log.data)]
+
+    async with updates(client, DOCUMENT):
+        await call_tool("toggle-subscriber-updates")
+        await eventually(lambda: user.updated)
+    await call_tool("toggle-simulated-logging")
+    await eventually(logs)
+    return user.updated[0], logs()[0]
+
+
+async def run_as_task(client, name, arguments):
+    start = Request[dict, str](method="tools/call", params={"name": name, "arguments": arguments, "task": {}})
+    id = (await client.session.send_request(start, CreateTaskResult)).task.task_id
+    return await client.session.send_request(
+        Request[dict, str](method="tasks/result", params={"taskId": id}), CallToolResult
+    )
+
+
 @pytest.mark.parametrize("era", ERAS)
-async def test_updates_logs_and_a_task_that_asks(everything, era):
-    progress = []
+async def test_updates_logs_and_a_task_that_asks_are_the_same(everything, program, era):
+    progress, form = [], {"interpretation": "snake"}
 
     async def on_progress(_, __, message):
         progress.append(message)
 
-    async with everything.client(era, user := User(form={"interpretation": "snake"})) as client:
-        async with updates(client, DOCUMENT):
-            await call(client, "e/toggle-subscriber-updates")
-            await eventually(lambda: user.updated == [DOCUMENT])
-        await call(client, "e/toggle-simulated-logging")
-        await eventually(lambda: any("message" in str(log.data) for log in user.logs))
-        topic = {"topic": "python", "ambiguous": True}
-        report = await call(client, "e/simulate-research-query", topic, progress_callback=on_progress)
-    assert "Research Report: python (snake)" in report.content[0].text and "Analyzing content..." in progress
+    if not _heard_directly:
+        async with direct_client(program, user := User(form)) as client:
+            heard = await notifications(client, user, client.call_tool)
+            _heard_directly.extend((heard, await outcome(run_as_task(client, *RESEARCH)), user.asked[-1]))
+    async with everything.client(era, user := User(form)) as client:
+        heard = await notifications(client, user, lambda name: call(client, f"e/{name}"))
+        report = await outcome(call(client, f"e/{RESEARCH[0]}", RESEARCH[1], progress_callback=on_progress))
+    assert [heard, report, user.asked[-1]] == _heard_directly
+    assert "Research Report: python (snake)" in str(report) and "Analyzing content..." in progress
 
 
 async def test_a_server_offers_only_what_the_client_can_answer(everything):
@@ -122,13 +153,13 @@ async def test_a_server_offers_only_what_the_client_can_answer(everything):
 
 @pytest.mark.parametrize("major", ["1", "2"])
 def test_the_typescript_clients_see_the_same(everything, program, major):
-    script = shutil.copy(Path(__file__).with_name("everything.mjs"), Path(program).parents[2])
+    script = shutil.copy(Path(__file__).with_name("everything.mjs"), Path(program[-1]).parents[2])
 
     def seen(*command):
         return json.loads(
             subprocess.run(["node", script, major, *command], stdout=subprocess.PIPE, check=True, timeout=120).stdout
         )
 
-    directly = seen(program)
+    directly = seen(*program)
     assert seen(*GATEWAY, "--config", everything.config, "--list-all") == directly
-    assert len(directly["asked"]) == 2
+    assert len(directly["asked"]) == 3 and directly["logged"]["level"] == "error"

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import os
 import shlex
 import socket
 
@@ -76,6 +77,22 @@ async def test_two_gateways_share_one_refresh(servers, issuer, cli):
         issuer.access.clear()
         results = await asyncio.gather(call(first, "notes/list_notes"), call(second, "notes/list_notes"))
     assert [value(result) for result in results] == [[], []] and issuer.refreshes == 1
+
+
+async def test_tokens_are_read_again_only_after_a_new_sign_in(servers, issuer, cli, monkeypatch):
+    await anyio.to_thread.run_sync(cli, "login", issuer.url)
+    (store,) = data_dir().glob("sign-ins/*/*")
+    os.utime(store, (1, 1))
+    async with servers.client() as client:
+        await call(client, "notes/list_notes")
+        with monkeypatch.context() as patch:
+            patch.setattr("sqlite3.connect", None)
+            assert value(await call(client, "notes/list_notes")) == []
+        for token in issuer.access.values():
+            token.scopes.clear()
+        await anyio.to_thread.run_sync(cli, "login", issuer.url)
+        os.utime(store, (2, 2))
+        assert value(await call(client, "notes/list_notes")) == [] and issuer.refreshes == 0
 
 
 def test_a_sign_in_over_sse_is_refreshed(cli):

@@ -3,9 +3,11 @@
 import hashlib
 import shlex
 import shutil
+import time
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
@@ -19,6 +21,7 @@ from mcp.client.oauth import (
     RegisteredClient,
     ServerSettings,
     ServerSettingsLookup,
+    StoreKey,
     UserAuth,
     authorize_in_browser,
 )
@@ -26,6 +29,8 @@ from mcp.client.oauth import (
 from toolbudget.config import data_dir
 from toolbudget.errors import InputError, ToolCallError
 from toolbudget.sources.mcp_config import ServerEntry
+
+_FILE_TIME_STEP = 2.0  # seconds, on the coarsest file systems
 
 
 class SignInError(OAuthError, ToolCallError):
@@ -36,6 +41,29 @@ def auth_for(entry: ServerEntry) -> "ServerAuth | None":
     """None for a server that is local, or that has credentials of its own."""
     has_own = "@" in urlsplit(entry.url).netloc or any(key.lower() == "authorization" for key in entry.headers)
     return ServerAuth(entry) if entry.url and not (has_own or entry.api) else None
+
+
+class _Store(FileOAuthStore):
+    """Each request reads the tokens, and opening SQLite for that takes longer than the rest of the gateway's work."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, encryption_key=None)
+        self._folder = folder
+        self._last: tuple[object, str | None] = None, None
+
+    async def get(self, key: StoreKey) -> str | None:
+        if key.kind != "tokens" or not (written_at := self._written_at()):  # the other kinds expire by themselves
+            return await super().get(key)
+        if self._last[0] != (key, written_at):
+            self._last = (key, written_at), await super().get(key)
+        return self._last[1]
+
+    def _written_at(self) -> float | None:
+        """None while a second write could still get the same time."""
+        with suppress(OSError, ValueError):
+            latest = max(file.stat().st_mtime for file in self._folder.iterdir())
+            return latest if time.time() - latest > _FILE_TIME_STEP else None
+        return None
 
 
 class ServerAuth(httpx2.Auth):
@@ -109,7 +137,7 @@ class ServerAuth(httpx2.Auth):
         return self._open(None)
 
     def _open(self, settings: ServerSettingsLookup | None) -> UserAuth:
-        app = OAuthApp("toolbudget", store=FileOAuthStore(self._folder, encryption_key=None), server_settings=settings)
+        app = OAuthApp("toolbudget", store=_Store(self._folder), server_settings=settings)
         return app.auth(self._entry.url, user_id="local")
 
     async def _settings(self, _: AuthContext) -> ServerSettings:
