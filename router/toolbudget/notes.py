@@ -28,6 +28,10 @@ def has_note(text: str) -> bool:
     return "note " in text and bool(_MARK.search(text))
 
 
+def uses_notes(tool: Tool) -> bool:
+    return bool(_marks(tool))
+
+
 def inline_notes(tools: Sequence[Tool]) -> list[Tool]:
     """The tools with each note's text wherever it is referred to, so that any of them can be sent alone."""
     marks = {at: _marks(tool) for at, tool in enumerate(tools) if tool._may_hold_notes}

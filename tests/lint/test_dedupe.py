@@ -75,6 +75,8 @@ def test_a_list_in_geminis_dialect_keeps_its_notes():
 def test_a_router_and_a_registry_write_the_notes_out():
     picked = Router(NOTED, min_tools=1, max_tools=1).route("play my favourite song")
     assert picked.ids == ["play_song"] and RULE in json.dumps(picked.tools())
+    (router := Router([])).replace(NOTED)
+    assert list(router.tools) == list(Router(NOTED).tools) != list(NOTED)
     stored, _ = read_sent([dump_tool(tool) for tool in NOTED])
     assert [definition_of(tool) for tool in stored] == [dump_tool(tool) for tool in TOOLS]
 

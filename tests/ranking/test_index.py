@@ -232,3 +232,15 @@ def test_a_change_to_keywords_comes_with_a_new_version():
 def test_what_ships_is_small_and_covers_sixty_servers():
     assert (DATA / "encoder.npz").stat().st_size < 5_000_000
     assert len(json.loads((DATA / "examples.json").read_bytes())) >= 60
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_keywords_that_reuse_an_earlier_index_score_like_new_ones(seed):
+    random = np.random.default_rng(seed)
+
+    def bags():
+        return [make_bag((random.integers(0, 30, random.integers(0, 6)).tolist(), 1)) for _ in range(12)]
+
+    old, queries = bags(), [[term] for term in range(30)]
+    new = [other if random.random() < seed / 19 else bag for bag, other in zip(old, bags(), strict=True)]
+    assert (Keywords(new, Keywords(old)).scores(queries) == Keywords(new).scores(queries)).all()

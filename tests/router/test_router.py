@@ -196,6 +196,8 @@ def test_an_empty_registry_and_a_failed_replacement():
     router.replace([{"name": "only"}])
     with pytest.raises(InputError):
         router.replace([{"name": "twice"}, {"name": "twice"}])
+    with pytest.raises(InputError, match="two tools"):
+        router.replace([*router.tools, *router.tools])
     assert router.route("only").ids == ["only"]
 
 

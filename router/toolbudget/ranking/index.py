@@ -65,9 +65,9 @@ class Index:
         for row, bags in zip(fresh, new_bags, strict=True):
             self._bags[:, row] = np.array(bags, object)
         names, texts, example_bags, stuffing, profiles = self._bags.tolist()
-        self.names: Keywords = _keywords(names, previous and previous.names)
-        self.texts: Keywords = _keywords(texts, previous and previous.texts)
-        self.examples: Keywords = _keywords(example_bags, previous and previous.examples)
+        self.names: Keywords = _keywords(names, previous.names if previous else None)
+        self.texts: Keywords = _keywords(texts, previous.texts if previous else None)
+        self.examples: Keywords = _keywords(example_bags, previous.examples if previous else None)
         self.traits = {
             "has_examples": self.examples.lengths > 0,
             "keyword_stuffing": np.array(stuffing, np.float32),
@@ -92,8 +92,8 @@ class Index:
         return np.array(rows, np.intp)
 
 
-def _keywords(bags: list[Bag], previous: object) -> Keywords:
-    return previous if isinstance(previous, Keywords) and previous.bags == bags else Keywords(bags)
+def _keywords(bags: list[Bag], previous: Keywords | None) -> Keywords:
+    return previous if previous and previous.bags == bags else Keywords(bags, previous)
 
 
 @lru_cache(maxsize=4)  # most changes to a registry keep them

@@ -3,13 +3,16 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import ne
 
 import numpy as np
+from numpy.typing import NDArray
 
 from toolbudget.ranking.weights import Floats
 
 K1, B = 1.2, 0.75
 _STEPS = 4  # a count is stored in quarters, in eight bits
+Postings = NDArray[np.uint64]
 Bag = bytes
 """A document's postings, 64 bits each: term << 32 | count. The document's row goes in between when it is indexed."""
 
@@ -24,13 +27,28 @@ def make_bag(*fields: tuple[Sequence[int], float]) -> Bag:
     return array("Q", [term << 32 | (count if count < 255 else 255) for term, count in counts.items()]).tobytes()
 
 
+def _postings(bags: Sequence[Bag], rows: NDArray[np.intp]) -> Postings:
+    """Of these bags at these rows, sorted."""
+    shifted = (rows.astype(np.uint64) << 8).repeat(np.fromiter(map(len, bags), np.intp) // 8)
+    return np.sort(np.frombuffer(b"".join(bags), np.uint64) | shifted)
+
+
 class Keywords:
-    def __init__(self, bags: Sequence[Bag]) -> None:
+    def __init__(self, bags: Sequence[Bag], previous: "Keywords | None" = None) -> None:
         self.bags, self._size = bags, len(bags)
-        rows = np.arange(0, self._size << 8, 1 << 8, dtype=np.uint64).repeat(np.fromiter(map(len, bags), np.intp) // 8)
-        postings = np.sort(np.frombuffer(b"".join(bags), np.uint64) | rows)
+        self._postings: Postings
+        if previous and previous._size == self._size:  # most postings are in order already
+            is_changed = np.fromiter(map(ne, bags, previous.bags), bool)
+            changed = np.flatnonzero(is_changed)
+            kept, new = (
+                previous._postings[~is_changed[previous._rows]],
+                _postings([bags[row] for row in changed.tolist()], changed),
+            )
+            self._postings = postings = np.insert(kept, kept.searchsorted(new), new)
+        else:
+            self._postings = postings = _postings(bags, np.arange(self._size))
         terms = (postings >> np.uint64(32)).astype(np.uint32)
-        self._rows = (postings.astype(np.uint32) >> 8).astype(np.intp)
+        self._rows: NDArray[np.intp] = (postings.astype(np.uint32) >> 8).astype(np.intp)
         counts = postings.astype(np.uint8) / np.float32(_STEPS)
         self.lengths: Floats = np.bincount(self._rows, counts, self._size).astype(np.float32)
         starts = np.flatnonzero(np.concatenate([[len(terms) > 0], terms[1:] != terms[:-1]]))

@@ -13,6 +13,7 @@ from toolbudget.errors import InputError, LimitError, SelectionError, ToolCallEr
 from toolbudget.formats.history import History
 from toolbudget.formats.messages import read_tool_choice
 from toolbudget.lint.rewrite.file import Rewrites, load_rewrites
+from toolbudget.notes import uses_notes
 from toolbudget.progress import StderrProgress
 from toolbudget.providers.tool_format import FormatName
 from toolbudget.ranking.encoders import Encoder, get_encoder
@@ -91,7 +92,7 @@ class Router:
         progress = progress or StderrProgress("toolbudget: embedding texts")
         self._indexer = Indexer(get_encoder(encoder), vectors or DiskVectors(), progress, examples, bundled_examples)
         self._changing = threading.Lock()
-        self.snapshot = self._build(loaded, None).with_learned(learned)
+        self.snapshot = self._build(Catalog(loaded), None).with_learned(learned)
         if not lazy and len(loaded) <= _WARMED_TOOLS:
             self.warm()
 
@@ -115,7 +116,7 @@ class Router:
     def replace(self, tools: Any) -> None:
         """Swap in a new list, embedding only what changed. If it fails, the old list goes on serving."""
         with self._changing:
-            self.snapshot = self._build(load_tools(tools), self.snapshot)
+            self.snapshot = self._build(_next_catalog(tools, self.snapshot.catalog), self.snapshot)
 
     def route(
         self,
@@ -242,10 +243,12 @@ class Router:
     def _scope(self, snapshot: Snapshot, within: Filter | None, **options: Unpack[Options]) -> Scope:
         return snapshot.scope(self._settings.updated(options).filters, within)
 
-    def _build(self, tools: list[Tool], previous: Snapshot | None) -> Snapshot:
-        catalog = Catalog(tools, previous.catalog if previous else None)
+    def _build(self, catalog: Catalog, previous: Snapshot | None) -> Snapshot:
         prepared = PreparedCatalog(
-            catalog, _collapse_map(self._collapse, tools), previous.prepared if previous else None, self._rewrites
+            catalog,
+            _collapse_map(self._collapse, catalog.tools),
+            previous.prepared if previous else None,
+            self._rewrites,
         )
         indexer = self._indexer
         scopes = scopes_of(catalog, prepared, lambda part: index if part is catalog else indexer.index(part, index))
@@ -257,7 +260,16 @@ class Router:
         return Snapshot(catalog, prepared, scopes, index, previous.learned if previous else None)
 
 
-def _collapse_map(choice: "CollapseMap | bool | str | os.PathLike[str]", tools: list[Tool]) -> "CollapseMap | None":
+def _next_catalog(source: Any, previous: Catalog) -> Catalog:
+    """A list that loading would leave as it is, as after most changes, is not read again tool by tool."""
+    if isinstance(source, list | tuple) and set(map(type, source)) == {Tool}:
+        catalog = Catalog(source, previous)
+        if len(catalog.by_id) == len(source) and not any(catalog.columns(uses_notes)):
+            return catalog
+    return Catalog(load_tools(source), previous)
+
+
+def _collapse_map(choice: "CollapseMap | bool | str | os.PathLike[str]", tools: Sequence[Tool]) -> "CollapseMap | None":
     if choice is False:
         return None
     from toolbudget.lint.collapse import CollapseMap, collapse
