@@ -13,7 +13,7 @@ from operator import attrgetter
 from toolbudget.columns import Columns
 from toolbudget.effects import is_destructive, is_read_only
 from toolbudget.errors import InputError, SelectionError
-from toolbudget.formats.names import implied_id, is_valid_name, name_tools
+from toolbudget.formats.names import implied_id, is_valid_name, name_tools, server_of
 from toolbudget.providers.table import FORMATS, get_format
 from toolbudget.providers.tool_format import NameRule
 from toolbudget.tool import Tool
@@ -141,7 +141,7 @@ class Catalog:
 
     def linked(self, tool: Tool, name: str) -> Tool | None:
         """The tool that one of `tool`'s links means. A bare name is looked for on its own server first."""
-        beside = f"{tool.server or implied_id(tool.name).partition('/')[0]}/{name}"
+        beside = f"{server_of(tool)}/{name}"
         found = [own] if (own := self.by_id.get(beside) or self._serverless.get(beside)) else self._as_typed(name)
         if not found and not tool.server:  # the link may have been written when both had servers
             return self._serverless.get(name) or self._serverless.get(name.partition("/")[2])

@@ -10,7 +10,7 @@ import typer
 from toolbudget.asking import Estimate
 from toolbudget.cli.common import printable
 from toolbudget.errors import InputError
-from toolbudget.lint.rule import plural
+from toolbudget.plural import plural
 
 ANSWER_SECONDS = 600  # a local model writes a few tokens a second
 

@@ -21,8 +21,8 @@ from toolbudget.cli.shared_options import BundledExamples
 from toolbudget.cli.source_options import Connect, Imports, Paths, ServerName, load_sources
 from toolbudget.learning.enrich import enrich, resume
 from toolbudget.learning.enrich_plan import DEFAULT_COUNT, EnrichPlan
-from toolbudget.lint.rule import plural
 from toolbudget.llm import ChatModel
+from toolbudget.plural import plural
 from toolbudget.progress import StderrProgress
 from toolbudget.sources.document import read_text
 

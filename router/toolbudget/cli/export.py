@@ -11,7 +11,7 @@ from toolbudget.cli.common import printable
 from toolbudget.cli.source_options import Connect, Imports, Paths, ServerName, load_sources
 from toolbudget.formats.write import dump_tool
 from toolbudget.lint.json_out import catalog_lines
-from toolbudget.lint.rule import plural
+from toolbudget.plural import plural
 from toolbudget.sources.document import read_document
 from toolbudget.sources.load import find_files
 

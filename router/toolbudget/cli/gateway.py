@@ -22,6 +22,7 @@ from toolbudget.gateway.pins import ListLevel
 from toolbudget.gateway.protocol import GatewayServer
 from toolbudget.gateway.stdio import serve_stdio
 from toolbudget.gateway.surface import is_read_only
+from toolbudget.plural import plural
 from toolbudget.shared_options import SharedOptions
 
 
@@ -77,7 +78,7 @@ async def _check(gateway: Gateway) -> bool:
         width = max(len(printable(name)) for name in gateway.backends)
         for name, backend in gateway.backends.items():
             tools = gateway.tools_of(name)
-            state = f"{len(tools)} tool{'s' * (len(tools) != 1)}, {sum(map(is_read_only, tools))} read-only"
+            state = f"{plural(len(tools), 'tool')}, {sum(map(is_read_only, tools))} read-only"
             print(printable(f"{printable(name):<{width}}  {f'down: {backend.trouble}' if backend.trouble else state}"))
         mistakes = gateway.mistakes()
         for mistake in mistakes:

@@ -19,9 +19,9 @@ from toolbudget.lint.baseline import Baseline
 from toolbudget.lint.baseline_update import update_baseline as write_baseline
 from toolbudget.lint.reporters import REPORTERS, as_markdown, as_sarif_text, as_text
 from toolbudget.lint.rewrite.file import load_rewrites
-from toolbudget.lint.rule import plural
 from toolbudget.lint.run import lint_in_processes
 from toolbudget.lint.settings import Settings, find_settings, read_settings
+from toolbudget.plural import plural
 from toolbudget.providers.table import FORMATS
 from toolbudget.sources.document import Document, read_document
 from toolbudget.sources.load import document_tools, find_files

@@ -7,6 +7,7 @@ import typer
 
 from toolbudget.cli.common import printable
 from toolbudget.cli.server_options import ServerArgument, ServersFile, Workspace, find_sign_in
+from toolbudget.plural import plural
 from toolbudget.sources.mcp_servers import list_servers
 
 
@@ -23,4 +24,4 @@ def command(
     if isinstance(tools, str):
         print(printable(f"Signed in to {entry.name}, but {tools}."))
         raise typer.Exit(1)
-    print(printable(f"Signed in to {entry.name}, which has {len(tools)} tool{'s' * (len(tools) != 1)}."))
+    print(printable(f"Signed in to {entry.name}, which has {plural(len(tools), 'tool')}."))

@@ -21,9 +21,9 @@ from toolbudget.cli.common import printable
 from toolbudget.cli.source_options import Connect, Imports, Paths, ServerName, load_sources
 from toolbudget.lint.rewrite.file import NO_REWRITES, Rewrites
 from toolbudget.lint.rewrite.job import RewriteJob, RewritePlan
-from toolbudget.lint.rule import plural
 from toolbudget.lint.size import tool_tokens
 from toolbudget.llm import ChatModel
+from toolbudget.plural import plural
 from toolbudget.progress import StderrProgress
 from toolbudget.tool import Tool
 

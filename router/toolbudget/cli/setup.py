@@ -12,6 +12,7 @@ from toolbudget.gateway.setup.clients import client_files, file_of, project_of
 from toolbudget.gateway.setup.folder import SetupFolder
 from toolbudget.gateway.setup.move import plan_undo, set_up
 from toolbudget.gateway.setup.plan import ListPlan, plan_setup
+from toolbudget.plural import plural
 from toolbudget.sources.mcp_config import workspace_of
 
 _CAVEATS = (
@@ -79,7 +80,7 @@ def _show(plan: ListPlan, folder: SetupFolder) -> None:
         _say(f"In the project {project}:")
     width = max(map(len, [*plan.moving, *plan.staying]), default=0)
     for name, server in plan.moving.items():
-        _say(f"  move  {name:<{width}}  {server.tools} tool{'s' * (server.tools != 1)}, {server.tokens:,} tokens")
+        _say(f"  move  {name:<{width}}  {plural(server.tools, 'tool')}, {server.tokens:,} tokens")
     for name, reason in plan.staying.items():
         _say(f"  keep  {name:<{width}}  {reason}")
     if plan.moving:

@@ -23,9 +23,9 @@ from toolbudget.errors import printable_json
 from toolbudget.formats.write import dump_tool
 from toolbudget.lint.json_out import catalog_lines, pretty
 from toolbudget.lint.rewrite.file import Rewrites, load_rewrites
-from toolbudget.lint.rule import plural
 from toolbudget.lint.trim import TrimLevel
 from toolbudget.lint.trim.catalog import Change, report_changes, trim_document, trim_tools, write_back
+from toolbudget.plural import plural
 from toolbudget.providers.table import FORMATS
 from toolbudget.sources.document import Document, read_document
 from toolbudget.sources.json_text import JsonText

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from toolbudget.catalog import Filter
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.arguments import parse_arguments
 from toolbudget.formats.marked import FINDER_PURPOSE
+from toolbudget.formats.names import server_of
 from toolbudget.ranking.words import split_name
 from toolbudget.selection.result import Found
 from toolbudget.tool import Json, Tool
@@ -27,7 +27,6 @@ _SERVER_CHARS, _SERVER_LIST_CHARS = 40, 600
 _TOPICS = 40
 _LIST = "list_service"
 _PAGE, _SUMMARY_CHARS = 40, 80
-_SERVER_PREFIX = re.compile(r"(?:mcp__)?(.+?)__.")
 _NOT_TOPICS = frozenset(
     "a add all an and by create delete find for from get in list new of on or read remove search set the to update "
     "with".split()
@@ -78,7 +77,7 @@ def servers_of(tools: Sequence[Tool]) -> list[str]:
     servers: Counter[str] = Counter()
     words: Counter[str] = Counter()
     for tool in tools:
-        if server := _server_of(tool):
+        if server := server_of(tool):
             servers[server] += 1
         else:
             words.update(_topics_of(tool))
@@ -108,7 +107,7 @@ def listing(tools: Sequence[Tool], arguments: Json | str | None) -> str:
     parsed = parse_arguments(arguments, FIND_TOOLS)
     if not (wanted := listed_service(parsed)):
         return ""
-    chosen = [tool for tool in tools if wanted in ("*", _one_line(_server_of(tool))[:_SERVER_CHARS].lower())]
+    chosen = [tool for tool in tools if wanted in ("*", _one_line(server_of(tool))[:_SERVER_CHARS].lower())]
     chosen = chosen or [tool for tool in tools if wanted in _topics_of(tool)]
     if not chosen:
         return f"No service is named {wanted[:_SERVER_CHARS]!r}. List * to see every tool."
@@ -149,10 +148,6 @@ def note_on(found: Sequence[object], unmatched: Sequence[str], page: str = "") -
 
 def _queries(description: str) -> Json:
     return {"type": "array", "items": {"type": "string"}, "description": description}
-
-
-def _server_of(tool: Tool) -> str:
-    return tool.server or next(iter(_SERVER_PREFIX.findall(tool.name)), "")
 
 
 def _topics_of(tool: Tool) -> set[str]:

@@ -58,6 +58,12 @@ def implied_id(name: str) -> str:
     return name.removeprefix("mcp__").replace("__", "/", 1)
 
 
+def server_of(tool: Tool) -> str:
+    """Its own, or else the one that its name shows. Empty if there is neither."""
+    server, _, name = implied_id(tool.name).partition("/")
+    return tool.server or (server if name else "")
+
+
 def match_serverless(tools: Sequence[Tool], ids: Collection[str]) -> dict[str, str]:
     """For tools that have no server and are not among `ids`, by name, the one of `ids` that means the same tool.
 

@@ -17,6 +17,7 @@ from toolbudget.errors import InputError, ToolbudgetError, ToolCallError
 from toolbudget.gateway.clients import Caller, Clients
 from toolbudget.gateway.relay import Relay
 from toolbudget.notes import inline_notes
+from toolbudget.plural import plural
 from toolbudget.providers.mcp import needs_task
 from toolbudget.sources.mcp_config import ServerEntry
 from toolbudget.sources.mcp_connection import Connection
@@ -130,7 +131,7 @@ class Backend:
     async def _serve(self, connection: Connection) -> None:
         self._connection = connection
         count = len(self.tools or ())
-        _log.info("server %s is up with %d tool%s", self.name, count, "s" * (count != 1))
+        _log.info("server %s is up with %s", self.name, plural(count, "tool"))
         try:
             async with anyio.create_task_group() as group:
                 await group.start(self.relay.serve, connection)

@@ -180,7 +180,3 @@ class Rule:
     @property
     def compares_tools(self) -> bool:
         return self.whole_catalog is not _nothing
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

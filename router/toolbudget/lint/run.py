@@ -12,9 +12,10 @@ from toolbudget.lint.baseline import Baseline, Found
 from toolbudget.lint.breakdown import break_down
 from toolbudget.lint.places import locate, show_pointer
 from toolbudget.lint.report import REPORT_VERSION, Finding, LintReport, Place, Summary
-from toolbudget.lint.rule import SEVERITIES, LintedCatalog, LintedTool, Rule, Severity, Violation, plural
+from toolbudget.lint.rule import SEVERITIES, LintedCatalog, LintedTool, Rule, Severity, Violation
 from toolbudget.lint.rules import RULES
 from toolbudget.lint.settings import Settings, suggestion
+from toolbudget.plural import plural
 from toolbudget.tool import Json, Tool
 
 # One rule over many tools runs faster than many rules over one, and a batch bounds what is held for them.

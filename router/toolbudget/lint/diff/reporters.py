@@ -8,7 +8,7 @@ from toolbudget.lint.diff.report import BREAKING, COMPATIBLE, DiffChange, DiffRe
 from toolbudget.lint.json_out import pretty
 from toolbudget.lint.report import Place
 from toolbudget.lint.reporters import github, markdown, sarif
-from toolbudget.lint.rule import plural
+from toolbudget.plural import plural
 
 _SHOWN = 10
 _MARKDOWN_ROWS = 100  # GitHub refuses a summary over 1 MB

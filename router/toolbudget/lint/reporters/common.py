@@ -7,7 +7,8 @@ from pathlib import Path
 
 from toolbudget.lint.breakdown import Row
 from toolbudget.lint.report import LintReport, Place
-from toolbudget.lint.rule import Severity, plural
+from toolbudget.lint.rule import Severity
+from toolbudget.plural import plural
 
 _CHANGES_SHOWN = 10
 COLUMNS = ("tools", "tokens", "description", "parameter text", "enums", "structure")

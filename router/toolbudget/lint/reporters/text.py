@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from toolbudget.errors import printable
 from toolbudget.lint.report import LintReport, Place
 from toolbudget.lint.reporters.common import COLUMNS, by_rule, cells, closing_lines, describe
-from toolbudget.lint.rule import SEVERITIES, Severity, plural
+from toolbudget.lint.rule import SEVERITIES, Severity
 from toolbudget.lint.rules import RULES
+from toolbudget.plural import plural
 
 _ROWS = 5
 _WARNINGS = 10

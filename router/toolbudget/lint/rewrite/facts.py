@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from toolbudget.effects import CANNOT_BE_UNDONE
 from toolbudget.lint.words import stems
 
 
@@ -57,8 +58,8 @@ RULES = (
 _LOSS = "deletes|removes|erases|wipes|destroys|purges|discards|revokes|overwrites|overwritten|overwrite"
 IRREVERSIBLE = _concept(
     "that it cannot be undone",
-    r"permanent(?:ly)?|irreversibl[ey]|irrevocabl[ey]|unrecoverable|(?:cannot|can't|can not) be (?:undone|recovered)",
-    r"no undo|forever",
+    rf"permanent(?:ly)?|irrevocabl[ey]|unrecoverable|{CANNOT_BE_UNDONE}",
+    r"forever",
 )
 DANGERS = (
     IRREVERSIBLE,

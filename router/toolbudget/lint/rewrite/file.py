@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from toolbudget.errors import LoadError
+from toolbudget.formats.names import implied_id
 from toolbudget.formats.request import Request
 from toolbudget.lint.places import in_entry, value_at
 from toolbudget.lint.rewrite.texts import TOOL_PATH, nodes_by_path, texts_of, with_texts
@@ -138,8 +139,7 @@ class Rewrites:
 
     def warn_of_stale(self, tools: Iterable[Tool]) -> None:
         """Once for each tool, since an app sends its list again with every request."""
-        # A client may have written the id as `mcp__github__get_issue`.
-        keyed = ((key, tool) for tool in tools for key in {tool.id, "/".join(tool.id.split("__")[-2:])})
+        keyed = ((key, tool) for tool in tools for key in {tool.id, implied_id(tool.id)})
         stale = {key: tool.id for key, tool in keyed if key in self._unwarned and not self.find(tool)}
         if stale:
             self._unwarned.difference_update(stale)

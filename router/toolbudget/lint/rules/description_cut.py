@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from toolbudget.lint.prose.cues import states_firm_rule
 from toolbudget.lint.prose.outline import outline
-from toolbudget.lint.rule import LintedTool, Rule, Violation, plural
+from toolbudget.lint.rule import LintedTool, Rule, Violation
 from toolbudget.lint.size import json_tokens
+from toolbudget.plural import plural
 from toolbudget.providers.mcp import DESCRIPTION_CUT
 
 

@@ -1,7 +1,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedTool, Rule, Violation, plural
+from toolbudget.lint.rule import LintedTool, Rule, Violation
+from toolbudget.plural import plural
 
 _KINDS = {
     "title": "removable title",

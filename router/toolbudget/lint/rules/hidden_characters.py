@@ -1,7 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedTool, Rule, Violation, plural
+from toolbudget.lint.rule import LintedTool, Rule, Violation
+from toolbudget.plural import plural
 
 # Control codes, direction overrides, tag characters and runs of variation selectors can carry or disguise text.
 _SMUGGLING = re.compile(

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedTool, Rule, Violation, plural
+from toolbudget.lint.rule import LintedTool, Rule, Violation
+from toolbudget.plural import plural
 
 
 def check(entry: LintedTool) -> Iterator[Violation]:

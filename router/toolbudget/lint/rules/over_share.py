@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedCatalog, Rule, Severity, Violation, plural
+from toolbudget.lint.rule import LintedCatalog, Rule, Severity, Violation
+from toolbudget.plural import plural
 
 
 def check(catalog: LintedCatalog) -> Iterator[Violation]:

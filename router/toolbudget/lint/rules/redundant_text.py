@@ -1,7 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedTool, Rule, Violation, plural
+from toolbudget.lint.rule import LintedTool, Rule, Violation
+from toolbudget.plural import plural
 from toolbudget.tokens.text import count_text
 from toolbudget.tool import Json
 

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from toolbudget.effects import effect_of, is_read_only
+from toolbudget.effects import CANNOT_BE_UNDONE, effect_of, is_read_only
 from toolbudget.lint.rule import LintedTool, Rule, Violation
 from toolbudget.lint.words import split_words, stems
 from toolbudget.tool import Tool
@@ -21,7 +21,7 @@ _SIDE_EFFECT = re.compile(
 )
 _MAY_WRITE = stems("action actions method operation command sql script mark save output filename")
 _ERASES = stems("delete drop purge wipe erase destroy truncate shred overwrite")
-_FOR_GOOD = re.compile(r"\bpermanently\b|\bfor good\b|\birreversibl|\b(?:cannot|can.t) be undone", re.IGNORECASE)
+_FOR_GOOD = re.compile(rf"\b(?:permanently|for good|{CANNOT_BE_UNDONE})\b", re.IGNORECASE)
 _ADDS_UP = stems("append increment decrement toggle send")
 _EACH_CALL = re.compile(
     r"\b(?:each|every) call (?:creates|adds|appends|sends|charges)\b|\bnot idempotent\b", re.IGNORECASE
