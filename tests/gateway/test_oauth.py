@@ -154,3 +154,9 @@ def test_a_server_that_needs_no_sign_in_is_refused(servers, cli, name, cause):
     servers.add("local").add_entry("keyed", {"url": "http://127.0.0.1:1/mcp", "headers": {"authorization": "x"}})
     code, _, message = cli("login", name, "-c", servers.config)
     assert code == 2 and cause in message
+
+
+def test_a_sign_in_that_failed_is_none(issuer, cli):
+    issuer.declines = True
+    assert cli("login", issuer.url)[0] == 2
+    assert "not signed in" in cli("logout", issuer.url)[2]

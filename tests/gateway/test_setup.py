@@ -214,6 +214,22 @@ def test_what_cannot_work_behind_the_gateway_stays(cli, servers, entry, home):
     assert not servers.pids("off") and not servers.pids("boxed")
 
 
+@pytest.mark.parametrize(
+    ("settings", "stays"),
+    [
+        ({"permissions": {"ask": ["mcp__*__cra*"]}}, True),
+        ({"hooks": {"PreToolUse": [{"matcher": "mcp__.*__crash"}]}}, True),
+        ({"permissions": {"deny": ["Bash(rm *)", "mcp__*__fly"]}}, False),
+        ({"hooks": {"PreToolUse": [{"matcher": one} for one in ("mcp__.*", "*", "crash|Bash", "(")]}}, False),
+    ],
+)
+def test_a_server_stays_if_a_pattern_guards_only_some_tools(cli, entry, home, settings, stays):
+    write(home / ".claude" / "settings.json", settings)
+    write("claude-code", {"mcpServers": {"notes": entry("notes")}})
+    out = cli("setup", "claude-code", "--dry-run")[1]
+    assert ("matches its crash" in out, "move  notes" in out) == (stays, not stays)
+
+
 def test_claude_codes_projects_get_gateways_of_their_own_and_its_rules_still_hold(cli, entry, home):
     app, gone = home / "app", home / "gone"
     write(app / ".claude" / "settings.json", {"permissions": {"deny": ["mcp__guarded__crash"]}})

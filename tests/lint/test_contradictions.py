@@ -169,3 +169,11 @@ def test_the_text_report_folds_what_is_not_worth_an_edit():
     assert "Not shown: 21 more findings, with all of generator-noise." in text
     assert text.index("  larger: ") < text.index("  large: ")
     assert "advice[generator-noise]" in (whole := as_text(report, verbose=True)) and "Not shown" not in whole
+
+
+@pytest.mark.parametrize(
+    ("enum", "is_found"), [(["ASC", "DESC"], True), (["ascending", "descending"], True), (["up"], False)]
+)
+def test_prose_whose_every_value_is_misspelt_conflicts_with_the_enum(enum, is_found):
+    tool = make(obj(sort={"type": "string", "enum": enum, "description": "One of: asc, desc"}))
+    assert ("prose-conflict" in {one.rule for one in lint_tools([tool]).findings}) == is_found

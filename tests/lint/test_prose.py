@@ -13,6 +13,8 @@ RULES = [
     "This cannot be undone.",
     "There is no way to get the data back.",
     "The old key stops working.",
+    "Use this when the user has confirmed the order.",
+    "Use this if the account is verified.",
     "All attendees get an email.",
     "Existing rows are replaced.",
     "Members lose access to the shared folders.",
@@ -301,3 +303,20 @@ def test_any_text_is_outlined_whole_and_trims_to_a_fixed_point(text):
         assert trim_tool(trimmed, level) == trimmed
         assert bool(trimmed.description) == bool(text.strip())
     assert trim_tool(tool, "lossless").description.split() == text.split()
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels", "Labels to remove from the item"),
+        ("owners", "Owners to add to the item"),
+        ("quantity", "Quantity to subtract from the item"),
+        ("phone", "Phone with country code"),
+        ("color", "Hex color of the item"),
+        ("price", "Net price of the item"),
+    ],
+)
+def test_a_parameter_keeps_its_direction_and_form(name, text, level):
+    tool = make(obj(**{name: {"type": "string", "description": text}}), name="update_item")
+    assert trim_tool(tool, level).schema["properties"][name]["description"] == text

@@ -24,12 +24,12 @@ class Packer:
         if self._fit(chosen):
             return chosen, []
         chosen, left_out = dict.fromkeys(kept, levels[-1]), []
-        for id in ranked:
+        for at, id in enumerate(ranked):
             if len(chosen) == len(kept) + count:
                 break
             if self._fit(chosen | {id: levels[-1]}):
                 chosen[id] = levels[-1]
-            else:
+            elif at < count:  # the rest are only substitutes
                 tokens = self.tokens(id, levels[-1])
                 reason = f"its {tokens:,} tokens do not fit beside the others under the ceiling of {self.ceiling:,}"
                 left_out.append(LeftOut(id, tokens, reason))

@@ -95,14 +95,15 @@ class ServerAuth(httpx2.Auth):
 
     async def sign_out(self) -> bool:
         """Delete the tokens, and say whether their issuer revoked them too."""
-        if not self._folder.exists():
-            raise InputError(f"you are not signed in to {self._entry.name}")
         try:
+            if not (self._folder.exists() and await self._user.get_tokens()):  # a failed sign-in leaves a folder
+                raise InputError(f"you are not signed in to {self._entry.name}")
             return await self._user.delete_tokens()
         except OAuthError:  # the store is damaged, and removing it is the cure
             return False
         finally:
-            shutil.rmtree(self._folder)
+            if self._folder.exists():
+                shutil.rmtree(self._folder)
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         if not self._folder.exists():

@@ -1,21 +1,25 @@
 """Where each client keeps its servers, and what else it keeps that depends on their names."""
 
+import fnmatch
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from platformdirs import user_config_path
 
 from toolbudget.errors import InputError
 from toolbudget.gateway.setup.config_text import ConfigText, Place
+from toolbudget.providers.values import objects
 from toolbudget.sources.mcp_config import SERVERS_AT, dig, projects_in, turned_off_in
-from toolbudget.tool import Json
+from toolbudget.tool import Json, Tool
 
 _SETTINGS = ("settings.json", "settings.local.json")
+_GATEWAY_CALL = "mcp__toolbudget__call_tool"
+_LIST_OF_NAMES = re.compile(r"[\w ,|-]*")
 
 
 def client_files() -> dict[str, Path]:
@@ -75,15 +79,43 @@ class ClaudeCodeRules:
             lists = (self._config.get("mcpServers"), settings.get("mcpServers"), self._shared[key])
             if sum(isinstance(servers, dict) and name in servers for servers in lists) > 1:
                 yield f"in {key}, one server of this name hides another"
-        prefix = "mcp__" + re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
-        for path, folder, patterns in self._guards:
-            if (not project or folder in (None, project)) and re.search(rf"{prefix}(?:__|(?![\w-]))", patterns):
+        for path, guards in self._guards_for(project):
+            if re.search(rf"{_prefix(name)}(?:__|(?![\w-]))", json.dumps(guards)):
                 yield f"a permission rule or hook in {path} names it, and would no longer apply"
 
+    def objections_to_tools(self, name: str, tools: Sequence[Tool], project: Path | None) -> Iterator[str]:
+        """A pattern may guard some of a server's tools without naming the server."""
+        for path, guards in self._guards_for(project):
+            for pattern in (one for one in guards.patterns() if not one.search(_GATEWAY_CALL)):
+                for tool in (one for one in tools if pattern.search(f"{_prefix(name)}__{one.name}")):
+                    yield f"a permission rule or hook in {path} matches its {tool.name}, and would no longer apply"
 
-def _guards_in(path: Path) -> str:
+    def _guards_for(self, project: Path | None) -> list[tuple[Path, "_Guards"]]:
+        return [(path, guards) for path, folder, guards in self._guards if not project or folder in (None, project)]
+
+
+class _Guards(NamedTuple):
+    deny: Any
+    ask: Any
+    hooks: Any
+
+    def patterns(self) -> Iterator[re.Pattern[str]]:
+        """A rule is a glob. A hook's matcher is a regular expression, unless it is only a list of names."""
+        rules = (rule for listed in (self.deny, self.ask) if isinstance(listed, list) for rule in listed)
+        yield from (re.compile(f"^{fnmatch.translate(rule)}") for rule in map(str, rules) if "*" in rule)
+        events = self.hooks.values() if isinstance(self.hooks, dict) else ()
+        for matcher in (str(hook.get("matcher") or "") for hooks in events for hook in objects(hooks)):
+            with suppress(re.error):
+                yield from () if _LIST_OF_NAMES.fullmatch(matcher) else [re.compile(matcher)]
+
+
+def _prefix(server: str) -> str:
+    return "mcp__" + re.sub(r"[^\w-]", "_", server, flags=re.ASCII)
+
+
+def _guards_in(path: Path) -> _Guards:
     settings = _read(path)
-    return json.dumps([dig(settings, place) for place in (("permissions", "deny"), ("permissions", "ask"), ("hooks",))])
+    return _Guards(*(dig(settings, place) for place in (("permissions", "deny"), ("permissions", "ask"), ("hooks",))))
 
 
 def _read(path: Path) -> Any:

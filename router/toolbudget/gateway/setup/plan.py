@@ -85,9 +85,11 @@ def _plan_list(
             plan.staying[name] = str(reason)
     moved_tools: list[Tool] = []
     for server, tools in zip(candidates, list_servers(candidates), strict=True):
-        if objection := tools if isinstance(tools, str) else _objection_to(tools):
+        if isinstance(tools, str):
+            plan.staying[server.name] = tools
+        elif objection := next(rules.objections_to_tools(server.name, tools, project_of(place)), _objection_to(tools)):
             plan.staying[server.name] = objection
-        elif isinstance(tools, list):
+        else:
             moved_tools += tools
             tokens = sum(tool_tokens(tool, model) for tool in tools)
             plan.moving[server.name] = MovingServer(listed[server.name], len(tools), tokens)

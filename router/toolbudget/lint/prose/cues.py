@@ -16,10 +16,10 @@ _SYMBOL = re.compile(r"^\W?[\"'`][^\"'`]+[\"'`]\W?$|[⚠❗🚨⛔🚫❌≤≥%
 _LITERAL = re.compile(r"""(?<!\w)(?:'[^'\s][^']{0,60}'|"[^"\s][^"]{0,60}"|`[^`]{1,60}`)(?!\w)|\w=\S|(?<!\bv)\d""")
 LINK = re.compile(r"https?://\S+")
 _EXAMPLE_ASIDE = re.compile(r"\((?:e\.?g\b|for (?:example|instance)|such as|like)[^()]{0,300}\)", re.IGNORECASE)
-# "Use this when ..." helps to choose the tool. It becomes a rule with "only", "never" and the like.
+# "Use this when ..." helps to choose the tool. It is a rule with "only" and the like, or if it names a state.
 _OCCASION = re.compile(
     r"\b(?:(?:use|useful|helpful|ideal|best|perfect|great|good)(?: (?:this|it))?(?: (?:tool|command"
-    r"|endpoint))? (?:when(?:ever)?|if)"
+    r"|endpoint))? (?:when(?:ever)?|if)(?! (?:the \w+(?: \w+)?|it) (?:is|are|has|have|was)\b)"
     r"(?: (?:you|the user|users?) (?:need|want)s?)?|when to use|as needed|if you need|(?:or|with) an error"
     r"|error (?:messages?|responses?)|up[- ]to[- ]date|not only|but not limited to|should be (?:returned|included"
     r"|listed|retrieved))\b"
@@ -29,7 +29,8 @@ _POINTS_AWAY = re.compile(
 )
 _FORM = re.compile(
     r"[(:;/%]|,(?! optional)|\b(?:in(?! the | an? | which )|as|per|or|json|ya?ml|xml|html|csv|markdown|numeric|e\.g"
-    r"|like|names|node|sha|slug|login|date|time|each|graphql|javascript|python|sql|from (?:the )?\w+(?-i:[_A-Z])\w+)\b",
+    r"|like|names|node|sha|slug|login|date|time|each|graphql|javascript|python|sql"
+    r"|lucene|hex\w*|hashed|net|local|\w+-letter|from (?:the )?\w+(?-i:[_A-Z])\w+)\b",
     re.I,
 )
 _PASSIVE = re.compile(

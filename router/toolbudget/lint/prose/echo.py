@@ -50,6 +50,12 @@ _LEAD_IN = re.compile(r"(?:whether to|(?:optional )?filter (?:\w+ ){0,2}by) ", r
 _TAIL = re.compile(r"(?:^| )(?:to|for|that|which|where|with|within|in|from|on|by|this|used|associated) ", re.I)
 # A condition or a unit is news even when the tool's name holds its words: "(for tags)", "in ETH".
 _QUALIFIES = re.compile(r"\((?:for|if|when|with) |\bin [A-Z]{2,}\b")
+# What is done with the value, or must come with it: `labels` could as well be "to add" as "to remove".
+_DIRECTS = re.compile(
+    r"\bto (add|append|prepend|remove|delete|subtract|deduct|exclude|skip|ignore|keep|replace)\b"
+    r"|(?<!associated) with (?!(?:the|this|an?) )([^,.]{1,60})",
+    re.I,
+)
 _VERSION = re.compile(r"\bv\d\b")
 # A head that is a statement, or names what the value is made of: `text` is "the name of the field with the text".
 _TELLS_MORE = re.compile(
@@ -81,6 +87,8 @@ class Subject:
     def is_named_in(self, sentence: str) -> bool:
         """Whether the sentence is built around the name, which can then stand for it."""
         own, head = stems(self.name), _head(sentence)
+        if any(self._has_news("".join(found)) for found in _DIRECTS.findall(sentence)):
+            return False
         said = stems(head).union(*map(_SYNONYMS.__getitem__, stems(head) & _SYNONYMS.keys()))
         if (said & _BARE_NAMES) - own - stems("name"):  # that `user` takes an id is news
             return False

@@ -160,10 +160,19 @@ def _lost_rules(old: str, new: str) -> Iterator[str]:
             continue
         common = facts.topic(" ".join(one for one in sentences if one not in stating))
         keeping = [words for one, words in new_sentences if rule.kept_by.search(one)]
+        if rule is facts.PROHIBITION:  # "Send it, not a copy" forbids only the copy
+            keeping = [
+                facts.topic(_from_clause_with(rule, one)) for one, _ in new_sentences if rule.kept_by.search(one)
+            ]
         for sentence in stating:
             about = facts.topic(rule.stated_by.sub("", sentence) if rule is facts.PROHIBITION else sentence)
             if not any(not about or words & (about - common or about) for words in keeping):
                 yield f"lost {rule.name}: {sentence:.200}"
+
+
+def _from_clause_with(rule: facts.Concept, sentence: str) -> str:
+    start = found.start() if (found := rule.kept_by.search(sentence)) else 0
+    return sentence[sentence.rfind(", ", 0, start) + 1 :]
 
 
 def _name_at(path: str) -> str:

@@ -78,6 +78,16 @@ FORMS = (
     _unit("hours", r"hrs?|(?<=\d)h"),
     _unit("days", r"(?<=\d)d"),
     _unit("bytes", "[kmg]i?b"),
+    *(_concept(f"the unit {one}bytes", f"{one}bytes?|{one[0]}i?b") for one in ("kilo", "mega", "giga")),
+    _concept("the unit millimetres", "millimet(?:re|er)s", "millimet(?:re|er)|mm"),
+    _concept("the unit centimetres", "centimet(?:re|er)s", "centimet(?:re|er)|cm"),
+    _concept("the unit kilometres", "kilomet(?:re|er)s|km", "kilomet(?:re|er)"),
+    _unit("inches", "inch"),
+    _unit("miles", "mi"),
+    _unit("kilograms", "kg"),
+    _unit("grams", "g"),
+    _unit("microseconds", "[uµ]s"),
+    _unit("dollars", r"usd|\$"),
     _unit("cents"),
     _unit("pixels", "px"),
     _unit("meters", "metres?|m"),
@@ -93,6 +103,11 @@ FORMS = (
 )
 """Units and formats, which may be neither lost nor made up."""
 CLAIMS = (
+    _concept(
+        "that the user need not be asked",
+        r"(?:no need to|need not|do not|don['’]t|never) (?:ask|confirm)",
+        "without asking",
+    ),
     _concept("that it is safe", r"safe(?:ly)?|harmless|reversible|read-only", "safety"),
     _concept("that something must always be done", "always", "must|every|all|mandatory|required"),
 )

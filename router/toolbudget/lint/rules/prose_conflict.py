@@ -137,8 +137,11 @@ def _enum(node: Json) -> list[Any]:
 def _values(one: Described) -> Iterator[str]:
     if allowed := {str(value) for value in _enum(one.node)}:
         offered = listed_values(one.name, one.text)
-        # With none in common, the list is of something else.
-        if not allowed.isdisjoint(offered) and (refused := [value for value in offered if value not in allowed]):
+        # With none alike, the list is of something else.
+        is_alike = not allowed.isdisjoint(offered) or all(
+            any(own.lower().startswith(value.lower()) for own in allowed) for value in offered
+        )
+        if is_alike and (refused := [value for value in offered if value not in allowed]):
             yield f"is said to take {', '.join(refused):.100}, which its enum refuses"
 
 
