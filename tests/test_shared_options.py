@@ -283,6 +283,30 @@ def test_a_filter_reaches_into_every_shape_of_list_and_keeps_its_cache_mark():
     assert filtered(gemini, "gemini") == [{"functionDeclarations": [{"name": "a"}], "googleSearch": {}}]
 
 
+@pytest.mark.parametrize("way", ["conversation", "proxy", *ADAPTERS])
+def test_a_pin_or_exclusion_by_id_holds_for_tools_that_come_with_no_server(ways, way):
+    (sent,) = getattr(ways, way)([REFUND], pinned=["web/get_forecast"], exclude=["billing/refund_payment"])
+    assert "get_forecast" in sent and "refund_payment" not in sent
+
+
+def test_an_excluded_tool_leaves_the_tool_choice():
+    def sent(*names):
+        choices = [{"type": "function", "function": {"name": name}} for name in names]
+        choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": choices}}
+        body = Conversation(exclude=["refund_*"]).prepare(body_of(REFUND) | {"tool_choice": choice}).body
+        return [one["function"]["name"] for one in body["tool_choice"]["allowed_tools"]["tools"]]
+
+    assert sent("refund_payment", "find_customer") == ["find_customer"]
+    with pytest.raises(SelectionError, match="refund_payment, which a filter excludes"):
+        sent("refund_payment")
+
+
+def test_the_service_filters_the_tools_that_a_request_brings_to_fit(tmp_path):
+    with serving(f"sqlite:///{tmp_path}/s.db", tools=(str(EXAMPLES),), options={"exclude": ["refund_*"]}) as http:
+        left_out = http.post("/v1/fit", json={"request": body_of(REFUND)}).json()["left_out"]
+    assert ("refund_payment", "filtered out") in {(one["id"], one["reason"]) for one in left_out}
+
+
 def test_fit_lists_what_a_filter_took():
     assert ("search", "filtered out") in {(one.id, one.reason) for one in fit(body_of("hi"), exclude="search").left_out}
 

@@ -58,7 +58,17 @@ def is_filtered_out(tool: Tool, filters: Sequence[Filter]) -> bool:
     server, _, name = implied_id(tool.name).partition("/")
     if name and not tool.server:
         tool = replace(tool, server=server, tags=(*tool.tags, name, f"{server}/{name}"))
+    elif not tool.server and any(id.partition("/")[2] == tool.name for one in filters for id in one.exclude):
+        return True  # by the id that it has in a file
     return not all(one.allows(tool) for one in filters)
+
+
+def pins_among(pinned: Sequence[str], catalog: "Catalog") -> tuple[str, ...]:
+    """The pins that name a tool of a request, as that request names it. Other requests may have the rest."""
+    names = (name if catalog.look_up(name) else name.partition("/")[2] for name in pinned)
+    return tuple(
+        name for name, given in zip(names, pinned, strict=True) if name in catalog.by_id or catalog.look_up(given)
+    )
 
 
 def check_patterns(filters: Iterable[Filter], tools: Sequence[Tool]) -> None:

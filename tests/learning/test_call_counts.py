@@ -86,6 +86,8 @@ def test_train_takes_usage_logs_old_and_new_beside_labelled_rows(cli, examples, 
     assert code == 1 and "0 first calls" in out and not model.exists()
     code, out, _ = cli("train", OLD_LOG, log, write(tmp_path / "rows.jsonl", ROWS), "-t", examples, "-o", model)
     assert code == 0 and out.count("Adopted") == 2
+    assert cli("train", tmp_path / "rows.jsonl", "-t", examples, "-o", model)[0] == 0  # and the counts stay
+    assert cli("train", OLD_LOG, "-t", examples, "-o", model)[0] == 1
     assert next_call(Router(examples, learned=model), *ROUTINE[:2]) == ROUTINE[2]
 
 

@@ -264,3 +264,19 @@ def test_a_key_read_from_a_file_works_and_a_bad_one_is_never_quoted(json_endpoin
     with pytest.raises(ChatError) as raised:
         ChatModel("m", url, "secret\nmore")("hi")
     assert "secret" not in str(raised.value)
+
+
+def test_an_edited_last_line_is_reported_and_not_removed(model):
+    model.enrich("jobs.json")
+    Path("out.jsonl").write_text(text := Path("out.jsonl").read_text().rstrip().replace('["my bi', '["mine" "my bi'))
+    assert model.enrich("jobs.json", "--dry-run")[0] == 2 and Path("out.jsonl").read_text() == text
+
+
+def test_a_tool_that_links_to_a_renamed_one_is_asked_about_again():
+    def asked(link):
+        tools = Catalog([Tool("get", server="s"), Tool("look_up", server="s")])
+        fingerprint = EnrichPlan(tools, {}).fingerprint(tools.tools[0])
+        written = {"s/get": Enrichment(fingerprint, ("a",), (link,))}
+        return EnrichPlan(tools, written | dict.fromkeys(["s/search", "other/find"], Enrichment("1", ("b",)))).rows
+
+    assert (asked("search"), asked("find")) == ([0, 1], [1])

@@ -111,6 +111,19 @@ def test_a_removal_holds_in_a_stored_response_that_no_longer_shows_it(send):
     assert send(RESPONSES, request(RESPONSES))[0].mode in ROUTED
 
 
+@pytest.mark.parametrize("place", ["namespace", "additional_tools"])
+def test_a_call_of_an_excluded_tool_is_hidden_wherever_the_app_declared_it(send, proxy, place):
+    proxy.restart(exclude=["wipe"])
+    holder = {"type": place, "name": "ops", "tools": [{"type": "function", "name": "wipe", "parameters": {}}]}
+    body = request(RESPONSES, ASKED) if place == "namespace" else request(RESPONSES, ASKED, holder)
+    body["tools"] = body["tools"] + [holder] * (place == "namespace")
+    call = {"type": "function_call", "call_id": "c", "name": "wipe", "arguments": "{}"}
+    _, again = send(
+        RESPONSES, body, JSONResponse({"id": "1", "output": [call]}), JSONResponse({"id": "2", "output": []})
+    )
+    assert "no such tool here" in again["input"][-1]["output"]
+
+
 CAUTION = {"role": "system", "content": "Ask before deleting.", "clear_at": "next_user_message"}
 
 

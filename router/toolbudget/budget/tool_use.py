@@ -39,9 +39,9 @@ class ToolTally:
         self._searches = 0
 
     def add(self, record: UsageRecord) -> None:
+        self._offered.update(record.tool_tokens)
         if not (calls := record.calls):
             return
-        self._offered.update(record.tool_tokens)
         self._searches += calls.searches
         if calls.called:
             self._called.update(calls.called)

@@ -1,12 +1,13 @@
 """`toolbudget train`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from toolbudget.atomic import check_output, write_atomically
+from toolbudget.atomic import check_output, has_content, write_atomically
 from toolbudget.cli.common import ToolPaths, printable, show_notices
 from toolbudget.cli.shared_options import BundledExamples, EncoderName, ExamplesPath
 from toolbudget.errors import InputError
@@ -28,11 +29,13 @@ def command(
         raise InputError(f"{output}: cannot be written: there is no folder {output.parent}")
     check_output(output, "trained model", Learned.load, [*paths, *tools, examples])
     router = Router(tools, examples=examples, encoder=encoder, bundled_examples=bundled_examples, lazy=True)
+    if has_content(output):  # usage and labelled rows each replace only their own part
+        router.learned = Learned.load(os.fspath(output))
     report = router.learn(*paths)
     if unknown := report.unknown_tools:
         print(printable(f"Passed over {len(unknown)} unknown names: {', '.join(unknown[:10])}"), file=sys.stderr)
     print(report.summary)
-    if not router.learned:
+    if not (report.adopted and router.learned):
         raise typer.Exit(1)
     write_atomically(output, router.learned.to_bytes())
     print(f"Use --learned {output}")

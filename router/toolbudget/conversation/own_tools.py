@@ -13,11 +13,13 @@ from toolbudget.conversation.rewriting import RequestWriter
 from toolbudget.conversation.tools import RequestTools
 from toolbudget.conversation.turn import Turn
 from toolbudget.effects import ends_run
+from toolbudget.errors import SelectionError
 from toolbudget.formats.own_keys import without_own_keys
 from toolbudget.formats.read import read_tools
 from toolbudget.formats.request import Request
 from toolbudget.formats.write import write_entry
 from toolbudget.lint.rewrite.file import Rewrites
+from toolbudget.providers.parts import ModelCall
 from toolbudget.providers.values import plain, write_json
 from toolbudget.router.options import RouterSettings
 from toolbudget.router.tool_lists import CachedToolList, tool_list
@@ -69,6 +71,7 @@ class OwnTools:
 
     def __init__(self, own: SortedList, listed: CachedToolList, settings: RouterSettings, may_retry: bool) -> None:
         self._entries, self.is_changed, api = own.entries, own.is_changed, own.rest.api
+        self.filters = settings.filters
         self.filtered_out = own.filtered_out - {tool.id for tool, _ in (*own.routed, *own.namesakes)}
         taken = [*(str(entry.get("name")) for entry in own.rest.other_tools), *(one.name for one, _ in own.namesakes)]
         self.all_tools = tools = RequestTools(listed, settings, {tool.id: entry for tool, entry in own.routed}, taken)
@@ -83,6 +86,9 @@ class OwnTools:
     def prepare(
         self, request: Request, model: str | None = None, forget_thinking: bool = False, edits_messages: bool = True
     ) -> Turn:
+        request = self._with_allowed_choice(request)
+        if (names := request.tool_choice.names) and self.filtered_out.issuperset(names):
+            raise SelectionError(f"tool_choice names {names[0]:.100}, which a filter excludes")
         writer = self._writer if edits_messages else replace(self._writer, edits_messages=False)
         turn = writer.prepare(
             request.with_tool_list(self._places), model, forget_thinking, self._must_send_all(request)
@@ -93,9 +99,26 @@ class OwnTools:
 
     def put_in(self, request: Request) -> Request:
         """The whole list, less our own keys and the tools that are filtered out."""
+        request = self._with_allowed_choice(request)
         return (
             request.without_tools() if self.is_changed and not self._entries else request.with_tool_list(self._entries)
         )
+
+    def _with_allowed_choice(self, request: Request) -> Request:
+        """A provider refuses a choice of an unlisted tool. Its list is never emptied, which could allow all."""
+        names, paths = set(request.tool_choice.names if self.filtered_out else ()), request.layout.tool_choice
+        if names.isdisjoint(self.filtered_out) or names <= self.filtered_out:
+            return request
+        return request.with_part(paths, request.api.without_names(request.get(*paths), names & self.filtered_out))
+
+    def is_excluded(self, request: Request, call: ModelCall) -> bool:
+        """Whether the app declared the tool, in its list or in a message, and a filter excludes it."""
+        if self.all_tools.id_of(call.qualified_name):
+            return False
+        added = (entry for message in request.messages for entry in request.api.added_entries(message))
+        later = (tool for entry in added if entry.get("name") == call.name for tool in read_tools(entry))
+        is_listed = any(call.qualified_name in (id, id.rpartition("/")[2]) for id in self.filtered_out)
+        return is_listed or any(is_filtered_out(tool, self.filters) for tool in later)
 
     def _must_send_all(self, request: Request) -> SendAll | None:
         for at, names in request.api.tool_changes(request.messages):

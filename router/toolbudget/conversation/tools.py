@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
-from toolbudget.catalog import Catalog, Filter
+from toolbudget.catalog import Catalog, Filter, pins_among
 from toolbudget.conversation.costs import CacheCostModel
 from toolbudget.conversation.finder import find_ids, finder_name, finder_naming, finder_tool, read_queries, servers_of
 from toolbudget.conversation.state import ToolListState
@@ -178,7 +178,7 @@ class RequestTools(ConversationTools):
         self._own = entries
         catalog = Catalog(listed.tools)
         prepared = PreparedCatalog(catalog, rewrites=listed.rewrites)
-        pinned = tuple(name for name in settings.pinned if catalog.look_up(name))  # other requests may have the rest
+        pinned = pins_among(settings.pinned, catalog)
         super().__init__(
             lambda: listed.router,
             prepared,

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from toolbudget.budget.shares import Budget
-from toolbudget.catalog import Filter, is_filtered_out
+from toolbudget.catalog import Catalog, Filter, is_filtered_out, pins_among
 from toolbudget.effects import ends_run
 from toolbudget.errors import InputError
 from toolbudget.fitting.meter import Meter
@@ -104,7 +104,7 @@ def keep_tools(request: Request, routing: Routing, most: int, budget: Budget, me
     are_own, route = route is None, route or _own_route(request, routing.ranking)
     unrouted = {entry["name"] for entry in request.other_tools if isinstance(entry.get("name"), str)}
     referenced = request.api.referenced_tools(request.messages)
-    kept = {*referenced, *routing.pinned}
+    kept = {*referenced, *pins_among(routing.pinned, Catalog(request.tools))}
     needed = [
         tool.name
         for tool in request.tools

@@ -16,7 +16,8 @@ from toolbudget.ranking.vectors import Progress
 from toolbudget.sources.examples import Enrichment, read_examples
 from toolbudget.tool import Tool
 
-_OWN_LINE = re.compile(rb'\{"id": (?:[^[]*|.*"fingerprint".*)')  # a user's lines have a list and no fingerprint
+# A user's lines have a list and no fingerprint, and a line that they edited still has its end.
+_OWN_LINE = re.compile(rb'\{"id": (?:[^[]*|(?!.*\}\s*$).*"fingerprint".*)')
 
 
 @dataclass

@@ -45,15 +45,24 @@ class EnrichPlan:
 
     @cached_property
     def rows(self) -> list[int]:
-        """Of the tools to ask about: those that lack examples or links, and those that have changed since."""
+        """Of the tools to ask about: those that lack examples or links, have changed, or link to one that is gone."""
         tools = self.catalog.tools
         # A look-alike of a well-known tool has its examples, but none of the tools that its links name.
         bundled = bundled_links(tools, recognise(tools)) if self.uses_bundled else {}
 
+        servers = {tool.server or "" for tool in tools}
+        gone = [id for id in self.written.keys() - self.catalog.by_id.keys() if id.rpartition("/")[0] in servers]
+        names_of_gone = {*gone, *(id.rpartition("/")[2] for id in gone)}
+
+        def links_to_gone(tool: Tool) -> bool:
+            """A link to a server that this run was not given may well be right."""
+            links = (*self.written[tool.id].preceded_by, *self.written[tool.id].followed_by)
+            return any(name in names_of_gone and not self.catalog.linked(tool, name) for name in links)
+
         def is_done(tool: Tool) -> bool:
             if tool.id in self.written and (earlier := self.written[tool.id].fingerprint):
                 # By prefix, so that a run that leaves the notes out keeps what was written with them.
-                return earlier.startswith(self.fingerprint(tool))
+                return earlier.startswith(self.fingerprint(tool)) and not links_to_gone(tool)
             return bool(tool.examples and (tool.preceded_by or tool.followed_by))
 
         known = Examples({id: one for id, one in self.written.items() if not one.fingerprint}).added_to(tools)

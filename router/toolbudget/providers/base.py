@@ -115,6 +115,14 @@ class Api(ABC):
             return [self.with_names(one, names) for one in choice]
         return names.get(choice, choice)
 
+    def without_names(self, choice: Any, names: Collection[str]) -> Any:
+        """A `tool_choice` whose list of allowed tools lacks these."""
+        if isinstance(choice := plain(choice), dict):
+            return {key: self.without_names(one, names) for key, one in choice.items()}
+        if isinstance(choice, list | tuple):
+            return [one for one in choice if self.with_names(one, dict.fromkeys(names, "")) == plain(one)]
+        return choice
+
     def caching(self, body: Json, messages: Sequence[Any], head: Sequence[Any]) -> Caching:
         """For a model that caches only up to a mark. `head` holds the system prompt's blocks and the tools."""
         blocks = (one for message in objects(messages[::-1]) for one in objects(message.get(self.content_key)))

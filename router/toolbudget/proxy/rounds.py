@@ -72,7 +72,7 @@ class Rounds:
     @property
     def hides_calls(self) -> bool:
         """Whether the reply may hold a call that the app must not see."""
-        return self.is_routed or bool(self.turn and self._own and self._own.filtered_out)
+        return self.is_routed or bool(self.turn and self._own and self._own.filters)
 
     def headers(self) -> RawHeaders:
         facts: Json = {"mode": "untouched", "note": self._note}
@@ -251,7 +251,7 @@ class Rounds:
 
     def _refusal(self, call: ModelCall) -> str | None:
         assert self.turn and self._own
-        if call.qualified_name in self._own.filtered_out:  # the app declared it, and so would run it
+        if self._own.filters and self._own.is_excluded(self._app, call):  # the app would run it
             return NOT_ALLOWED
         return None if self._has_sent_all else self.turn.plan.refusal(call.qualified_name)
 

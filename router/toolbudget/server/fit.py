@@ -76,7 +76,7 @@ async def fit(body: FitRequest, request: Request) -> Response:
             rerank=service.reranker if body.rerank and service.reranker else False,
             summariser=_chat_model(summary_model, summary_url) if summary_model and body.summarise else None,
             **{name: getattr(body, name) for name in _PASSED_ON},
-            **({} if route else vars(service.ranking)),
+            **({} if route else {**vars(service.ranking), **service.pins_and_filters}),
         )
         return answer(fitted.to_dict())
 

@@ -23,7 +23,7 @@ from toolbudget.server.metrics import Metrics
 from toolbudget.server.settings import ServerSettings
 from toolbudget.server.siblings import Siblings
 from toolbudget.server.upkeep import Upkeep
-from toolbudget.shared_options import pins_and_filter, split_options
+from toolbudget.shared_options import PinsAndFilters, pins_and_filter, split_options
 from toolbudget.store.database import Database
 from toolbudget.store.editing import Edit, editing
 from toolbudget.store.keys import KeyScope
@@ -47,6 +47,7 @@ class Service:
         self.settings = settings
         model_info(settings.model)
         self.ranking, others = split_options(settings.options)
+        self.pins_and_filters: PinsAndFilters = others
         if any(others.values()) and not settings.tools:
             raise InputError("--pin, --include and --exclude need --tools; stored registries take them by request")
         self.files = WatchedFiles(settings.tools, *pins_and_filter(others)) if settings.tools else None
