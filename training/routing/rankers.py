@@ -101,14 +101,16 @@ def fit_heads(episodes: Sequence[Episode], source: Episodes) -> Arrays:
 
 
 def _fit_features(episode: Episode) -> list[float]:
-    wanted = score_request(episode.scope.index, episode.run.query)
-    return Confidence.of(wanted.listed, wanted.scores.tolist()).fit_features()
+    index = episode.scope.index
+    wanted = score_request(index, episode.run.query)
+    scores = {index.ids[row]: float(score) for row, score in zip(wanted.listed.rows, wanted.scores, strict=True)}
+    return Confidence.of(wanted.listed, index, scores).fit_features()
 
 
 def _fit_head(name: str, features: Sequence, labels: Sequence[bool], wrong: float | None = None) -> Arrays:
     """With `wrong`, also the threshold that only that share of the negatives reach."""
     features, labels = np.array(features, np.float32), np.array(labels)
-    model = LogisticRegression(max_iter=500).fit(features, labels)
+    model = LogisticRegression(max_iter=1500).fit(features, labels)
     arrays = {name: model.coef_[0], f"{name}_bias": model.intercept_}
     if wrong:
         arrays[f"{name}_threshold"] = threshold_for(name, model.predict_proba(features)[:, 1], labels, wrong)

@@ -1,16 +1,20 @@
 """What the scores, and the turn as a whole, say of how far a list of tools can be trusted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from math import fsum, log, tanh
+from functools import cached_property
+from heapq import nlargest
+from math import fsum, log, log1p, tanh
 
 import numpy as np
 
 from toolbudget.ranking.asking import cues
 from toolbudget.ranking.features import Shortlist
+from toolbudget.ranking.index import Index
 from toolbudget.ranking.weights import Floats, load_weights
 
 _EPSILON = 0.003
+_BEST = 5
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,14 @@ class Confidence:
     top: float
     """The sum and the highest of the scores."""
     listed: Shortlist
+    index: Index
+    scores: Mapping[str, float]
+    called: Collection[str] = ()
     is_mid_turn: bool = False
 
     @classmethod
-    def of(cls, listed: Shortlist, scores: Collection[float]) -> "Confidence":
-        return cls(sum(scores), max(scores), listed)
+    def of(cls, listed: Shortlist, index: Index, scores: Mapping[str, float]) -> "Confidence":
+        return cls(sum(scores.values()), max(scores.values()), listed, index, scores)
 
     def of_next_call(self, sent: float) -> float:
         """The chance that tools whose scores sum to `sent` hold the one that is called next."""
@@ -44,7 +51,23 @@ class Confidence:
 
     def list_features(self, sent: float) -> list[float]:
         rest = max(self.total - sent, 0)
-        return [log(sent + _EPSILON), log(rest + _EPSILON), self.is_mid_turn, *self.fit_features()]
+        return [log(sent + _EPSILON), log(rest + _EPSILON), self.is_mid_turn, *self.fit_features(), *self._breadth]
+
+    @cached_property
+    def _breadth(self) -> list[float]:
+        """The same scores mean less among many tools, and where the best few are of several servers."""
+        index, scores = self.index, self.scores
+        best = nlargest(_BEST, (id for id in scores if id not in self.called), key=scores.__getitem__)
+        rows = [index.row_of[id] for id in best]
+        return [
+            log(len(index.ids)),
+            log(len(index.servers.bags)),
+            log1p(len(self.called)),
+            len(set(index.server_of[rows].tolist())),
+            np.count_nonzero(index.examples.lengths[rows]) / _BEST,
+            np.count_nonzero(index.links.is_written[rows]) / _BEST,
+            log(sum(map(scores.__getitem__, best)) + _EPSILON),
+        ]
 
     def fit_features(self) -> list[float]:
         return [self.top, log(self.top + _EPSILON), *self.listed.turn.values()]

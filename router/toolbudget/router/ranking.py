@@ -78,7 +78,9 @@ def rank_run(run: Run, scope: Scope, limit: int, extra: Sequence[str] = (), lear
     withheld = unwanted(scope.index, wanted.request, scores | asked, suggestion, called)
     withheld |= ruled_out & scope.index.destructive
     ranked = _in_order(scores, first, (withheld & scores.keys()) - first)
-    calibration = Confidence(sum(scores.values()), top, wanted.listed, bool(step.calls.since))
+    calibration = Confidence(
+        sum(scores.values()), top, wanted.listed, scope.index, scores, called, bool(step.calls.since)
+    )
     return replace(ranked, step=step, calibration=calibration)
 
 
@@ -138,7 +140,7 @@ def _rank_phrase(phrase: str, scope: Scope, limit: int, classifier: Classifier |
     wanted, _, suggestion = _score_request(scope, phrase, (), (), max(SHORTLIST, 2 * limit), named, classifier)
     scores = _by_id(scope, wanted.listed.rows, demote_copies(scope.index.vectors, wanted.listed.rows, wanted.scores))
     scores = classifier.blend(scores, suggestion) if classifier and suggestion else scores
-    calibration = Confidence.of(wanted.listed, scores.values())
+    calibration = Confidence.of(wanted.listed, scope.index, scores)
     withheld = unwanted(scope.index, wanted.request, scores, suggestion, has_a_fit=not calibration.nothing_fits())
     return replace(_in_order(scores, set(named), withheld - set(named)), calibration=calibration)
 
