@@ -143,7 +143,8 @@ class Catalog:
             raise InputError(
                 f"expected a tool's name, not {type(name).__name__}; for a call, give its name and arguments"
             )
-        if name not in self.by_id and name not in self._names.last_row:
+        # No name that we make has a space, and naming every tool would hold up the first search.
+        if name not in self.by_id and name not in self._names.last_row and " " not in name:
             if self._names.id_of_sent is None:
                 self._names.id_of_sent = {sent: id for format in FORMATS for id, sent in self.names(format).items()}
             name = self._names.id_of_sent.get(name, name)
