@@ -250,3 +250,9 @@ def test_a_whole_call_in_place_of_its_name_says_so(router):
     for resolve in (router.resolve, router.route(PULL).resolve):
         with pytest.raises(InputError, match="give its name and arguments"):
             resolve({"function": {"name": "create_pull_request"}})
+
+
+def test_only_wanted_tools_are_reported_as_left_out(router):
+    wanted = router.route(PULL, max_tools=3).ids
+    left_out = {one.id for one in router.route(PULL, max_tools=3, max_tokens=90).left_out}
+    assert left_out and left_out <= set(wanted)
