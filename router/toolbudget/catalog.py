@@ -65,10 +65,13 @@ def is_filtered_out(tool: Tool, filters: Sequence[Filter]) -> bool:
 
 def pins_among(pinned: Sequence[str], catalog: "Catalog") -> tuple[str, ...]:
     """The pins that name a tool of a request, as that request names it. Other requests may have the rest."""
-    names = (name if catalog.look_up(name) else name.partition("/")[2] for name in pinned)
-    return tuple(
-        name for name, given in zip(names, pinned, strict=True) if name in catalog.by_id or catalog.look_up(given)
-    )
+    names = []
+    for pin in pinned:
+        if catalog.look_up(pin):
+            names.append(pin)
+        elif (bare := pin.partition("/")[2]) in catalog.by_id:
+            names.append(bare)
+    return tuple(names)
 
 
 def check_patterns(filters: Iterable[Filter], tools: Sequence[Tool]) -> None:

@@ -36,16 +36,8 @@ class SortedList:
     def __init__(self, request: Request, filters: Sequence[Filter], rewrites: Rewrites) -> None:
         api, written = request.api, request.get(*request.layout.tools)
         check_parsed_nesting(written, "tools")
-        self.filtered_out: set[str] = set()
-        """The ids of the tools that the filters took."""
-
-        def is_taken(tool: Tool) -> bool:
-            if taken := is_filtered_out(tool, filters):
-                self.filtered_out.add(tool.id)
-            return taken
-
-        if filters:
-            request = request.less_tools(is_taken)
+        request, lost = request.less_tools(lambda tool: is_filtered_out(tool, filters)) if filters else (request, [])
+        self.filtered_out = {tool.id for tool in lost}
         self.entries = without_own_keys(rewrites.apply_to_request(request).get(*request.layout.tools), is_tool=True)
         self.is_changed = self.entries is not written
         functions = [(tool, ("", tool.name), entry) for tool, entry in function_entries(request)]

@@ -49,14 +49,11 @@ class Routing:
 
     def filtered(self, request: Request) -> tuple[Request, list[Tool]]:
         """With the tools that it lost."""
-        lost: list[Tool] = []
-
-        def is_lost(tool: Tool) -> bool:
-            if is_out := is_filtered_out(tool, [self.filter]) and not _is_finder(tool.description):
-                lost.append(tool)
-            return is_out
-
-        return request if self.filter == Filter() else request.less_tools(is_lost), lost
+        if self.filter == Filter():
+            return request, []
+        return request.less_tools(
+            lambda tool: is_filtered_out(tool, [self.filter]) and not _is_finder(tool.description)
+        )
 
 
 @dataclass(frozen=True)
@@ -104,7 +101,8 @@ def keep_tools(request: Request, routing: Routing, most: int, budget: Budget, me
     are_own, route = route is None, route or _own_route(request, routing.ranking)
     unrouted = {entry["name"] for entry in request.other_tools if isinstance(entry.get("name"), str)}
     referenced = request.api.referenced_tools(request.messages)
-    kept = {*referenced, *pins_among(routing.pinned, Catalog(request.tools))}
+    pinned = pins_among(routing.pinned, Catalog(request.tools)) if routing.pinned else ()
+    kept = {*referenced, *pinned}
     needed = [
         tool.name
         for tool in request.tools

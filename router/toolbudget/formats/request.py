@@ -112,17 +112,22 @@ class Request:
         kept = self.api.finished_list(self.body, kept)
         return self.with_tool_list(kept) if kept else self.without_tools()
 
-    def less_tools(self, is_unwanted: Callable[[Tool], bool]) -> "Request":
-        """Without these function tools, wherever in the list they stand. With none of them, the same object."""
+    def less_tools(self, is_unwanted: Callable[[Tool], bool]) -> tuple["Request", list[Tool]]:
+        """Without these function tools, wherever in the list they stand, and the tools that went.
+
+        With none of them, the request is the same object.
+        """
         kept: list[Any] = []
+        lost: list[Tool] = []
         for entry in (entries := self.tool_entries):
-            if rest := self._less_members(entry, is_unwanted):
+            lost += (unwanted := list(filter(is_unwanted, self._members(entry))))
+            if rest := _less_members(entry, unwanted):
                 kept.append(rest)
             elif kept and self._is_routable(kept[-1]):
                 kept[-1:] = self.api.with_cache_mark([entry], kept[-1:])
         if kept == entries:
-            return self
-        return self.with_tool_list(kept) if kept else self.without_tools()
+            return self, lost
+        return self.with_tool_list(kept) if kept else self.without_tools(), lost
 
     def with_edited_tools(self, edit: Callable[[Tool, Json], Json]) -> "Request":
         """`edit` gets each function tool, wherever in the list it stands, and gives its definition."""
@@ -170,14 +175,6 @@ class Request:
             return ()
         return read_tools(entry, server=entry.get("name") if "tools" in entry else None)
 
-    def _less_members(self, entry: Any, is_unwanted: Callable[[Tool], bool]) -> Any:
-        unwanted = {tool.origin.pointer for tool in self._members(entry) if tool.origin and is_unwanted(tool)}
-        if not unwanted or () in unwanted:
-            return None if unwanted else entry
-        key = str(min(unwanted)[0])
-        members = [member for at, member in enumerate(entry[key]) if (key, at) not in unwanted]
-        return entry | {key: members} if members else key != "tools" and without(entry, key)
-
     def _is_routable(self, entry: object) -> bool:
         """A malformed entry is routable, so that reading it says what is wrong with it."""
         if not isinstance(entry, dict) or entry.keys() & self.format.declared_in:
@@ -191,6 +188,15 @@ class Request:
         if isinstance(entry, dict) and entry.keys() & (declarations := self.format.declared_in):
             return {key: value for key, value in entry.items() if key not in declarations and value is not None}
         return {} if self._is_routable(entry) else dict(entry)
+
+
+def _less_members(entry: Any, tools: Iterable[Tool]) -> Any:
+    unwanted = {tool.origin.pointer for tool in tools if tool.origin}
+    if not unwanted or () in unwanted:
+        return None if unwanted else entry
+    key = str(min(unwanted)[0])
+    members = [member for at, member in enumerate(entry[key]) if (key, at) not in unwanted]
+    return entry | {key: members} if members else key != "tools" and without(entry, key)
 
 
 def _with_edited_members(entry: Any, members: Iterable[Tool], edit: Callable[[Tool, Json], Json]) -> Any:

@@ -19,9 +19,8 @@ _BEST = 5
 
 @dataclass(frozen=True)
 class Confidence:
-    total: float
     top: float
-    """The sum and the highest of the scores."""
+    """The highest score for the request as it was read, before any other reading or count changed `scores`."""
     listed: Shortlist
     index: Index
     scores: Mapping[str, float]
@@ -30,7 +29,7 @@ class Confidence:
 
     @classmethod
     def of(cls, listed: Shortlist, index: Index, scores: Mapping[str, float]) -> "Confidence":
-        return cls(sum(scores.values()), max(scores.values()), listed, index, scores)
+        return cls(max(scores.values()), listed, index, scores)
 
     def of_next_call(self, sent: float) -> float:
         """The chance that tools whose scores sum to `sent` hold the one that is called next."""
@@ -50,7 +49,7 @@ class Confidence:
         return bool(_predict("no_fit", self.fit_features()) >= load_weights("heads")["no_fit_threshold"][0])
 
     def list_features(self, sent: float) -> list[float]:
-        rest = max(self.total - sent, 0)
+        rest = max(sum(self.scores.values()) - sent, 0)
         return [log(sent + _EPSILON), log(rest + _EPSILON), self.is_mid_turn, *self.fit_features(), *self._breadth]
 
     @cached_property

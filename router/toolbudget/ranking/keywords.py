@@ -40,10 +40,8 @@ class Keywords:
         if previous and previous._size == self._size:  # most postings are in order already
             is_changed = np.fromiter(map(ne, bags, previous.bags), bool)
             changed = np.flatnonzero(is_changed)
-            kept, new = (
-                previous._postings[~is_changed[previous._rows]],
-                _postings([bags[row] for row in changed.tolist()], changed),
-            )
+            kept = previous._postings[~is_changed[previous._rows]]
+            new = _postings([bags[row] for row in changed.tolist()], changed)
             self._postings = postings = np.insert(kept, kept.searchsorted(new), new)
         else:
             self._postings = postings = _postings(bags, np.arange(self._size))

@@ -168,3 +168,16 @@ def _effect_chances(tool: ToolOutline) -> list[float]:
     weights = load_weights("effects")
     odds = np.exp(weights["cues"][sorted(effect_cues(tool))].sum(0) + weights["bias"])
     return list((odds / odds.sum()).tolist())
+
+
+_NO_KEYS = np.zeros(2**16, bool)
+
+
+def key_mask(keys: Sequence[int] | Keys) -> NDArray[np.bool_]:
+    """A lookup table that is True at these keys."""
+    if not len(keys):  # as most are in a first turn, where a dozen new tables would empty the processor's cache
+        return _NO_KEYS
+    table = _NO_KEYS.copy()
+    table[np.asarray(keys, np.intp)] = True
+    table[0] = False  # the padding
+    return table

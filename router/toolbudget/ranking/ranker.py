@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 from toolbudget.providers.parts import Message
+from toolbudget.ranking.candidates import RequestScores
 from toolbudget.ranking.encoders import Encoder
 from toolbudget.ranking.features import SHORTLIST, shortlist, similarities
 from toolbudget.ranking.index import Index
 from toolbudget.ranking.network import Features, as_table, predict
 from toolbudget.ranking.query import ParsedQuery, parse_query
-from toolbudget.ranking.step_features import RequestScores, StepCandidates
+from toolbudget.ranking.step_features import StepCandidates
 from toolbudget.ranking.weights import Floats, sigmoid
 from toolbudget.turns import out_of_turn
 

@@ -1,46 +1,28 @@
-"""List the tools that may be called next, and describe each by the run so far."""
+"""Describe each tool that may be called next by the run so far."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from math import log1p
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toolbudget.ranking.features import Shortlist
+from toolbudget.ranking.candidates import RequestScores, candidate_rows
 from toolbudget.ranking.index import Index
 from toolbudget.ranking.links import AFTER, BEFORE
-from toolbudget.ranking.matrix import Rows
 from toolbudget.ranking.network import Features
-from toolbudget.ranking.profile import Keys, Profiles, found_in, start_key, word_key
-from toolbudget.ranking.query import ParsedQuery
+from toolbudget.ranking.profile import Keys, Profiles, found_in, key_mask, start_key, word_key
 from toolbudget.ranking.run import Result, Run
 from toolbudget.ranking.weights import Floats
 from toolbudget.ranking.words import terms
 
-# How many candidates come from each source.
-_FROM_REQUEST, _FROM_EARLIER_REQUEST, _FROM_KEYWORDS, _FROM_NARRATION, _FROM_CALLS = 20, 6, 4, 8, 6
-_LINKS_FOLLOWED = 8  # the request's best tools, whose links are candidates too
 _EPSILON = 1e-4
 _WORDS_CHARS = 800
 # An id in a user's words, with the word before it: "order #W123", "WO-31877".
 _GIVEN_ID = re.compile(r"(?:\b([^\W\d]{1,20}) )?(?<![\w#-])#?([A-Za-z]{0,12})[-_]?[A-Za-z]?\d{3,}")
 _EMAIL = re.compile(r"\w@\w")
 _PROPER_NOUN = re.compile(r"[\w,:] [A-Z][a-z]")
-
-
-@dataclass(frozen=True)
-class RequestScores:
-    """How much a request, read without the work done on it, asks for each tool of its shortlist."""
-
-    request: ParsedQuery
-    listed: Shortlist
-    scores: Floats
-
-    def best(self, count: int) -> list[int]:
-        return list(self.listed.rows[np.argsort(-self.scores, kind="stable")[:count]].tolist())
 
 
 @dataclass(frozen=True)
@@ -75,7 +57,16 @@ class StepCandidates:
         self._keywords = index.texts.scores(queries)
         self._example_keywords = index.examples.scores(queries[1:3])
         self._narrated = narrated
-        self.rows = self._candidate_rows(always)
+        self.rows = candidate_rows(
+            index,
+            wanted,
+            earlier,
+            called=calls.all,
+            keywords=(*self._keywords[1:], self._example_keywords[0]),
+            narrated=narrated,
+            names=self._result.names,
+            always=always,
+        )
         self._tools: Profiles = index.profiles[self.rows]
         self._vectors = index.vectors[self.rows]
         self._column_of = np.full(len(index.server_of), -1, np.int32)
@@ -114,27 +105,6 @@ class StepCandidates:
         last, at = self._column_of[self.calls.all[-1:]], self._column_of[row]
         is_linked = at >= 0 and (self._links[AFTER][last, at] + self._links[BEFORE][at, last]).sum() > 0.2
         return self.calls.all[-1] if is_linked else None
-
-    def _candidate_rows(self, always: Sequence[int]) -> Rows:
-        index, called = self.index, self.calls.all[-_FROM_CALLS:]
-        wanted = self.wanted.best(_FROM_REQUEST)
-        earlier = [one.best(_FROM_EARLIER_REQUEST) for one in self._earlier]
-        matched = [row for scores in (*self._keywords[1:], self._example_keywords[0]) for row in _best(scores)]
-        if self._narrated is not None:
-            matched += _best(self._narrated, _FROM_NARRATION)
-        if self._result.names:
-            matched += _best(_key_mask(self._result.names)[index.profiles.name[0]].astype(np.float32))
-        likely = index.links.of(np.array(wanted[:_LINKS_FOLLOWED] + [row for rows in earlier for row in rows[:2]]))
-        linked = likely.rows[:, BEFORE, :3][likely.weights[:, BEFORE, :3] > 0.1]
-        further = index.links.of(linked[:6])
-        after = index.links.of(np.array([*called[-2:], wanted[0]]))
-        by_links = (
-            linked,
-            further.rows[:, BEFORE, :2][further.weights[:, BEFORE, :2] > 0.2],
-            after.rows[:, AFTER][after.weights[:, AFTER] > 0.05],
-        )
-        rows = chain(wanted, always, called, *earlier, matched, *(rows.tolist() for rows in by_links))
-        return np.array(list(dict.fromkeys(rows)), np.intp)
 
     def _mask_of(self, rows: Sequence[int]) -> Floats:
         marks = np.zeros(len(self.rows) + 1, np.float32)  # the last takes rows that are not listed
@@ -258,7 +228,7 @@ class StepCandidates:
             **{f"{source}_keywords": row for source, row in zip(sources, np.log1p(keywords), strict=True)},
             **{f"{source}_keywords_of_best": row for source, row in zip(sources, relative, strict=True)},
             **dict(zip(("result_in_name", "reply_in_name", "narration_in_name"), in_names[:, self.rows], strict=True)),
-            "named_in_result": _key_mask(self._result.names)[self._tools.name[0]],
+            "named_in_result": key_mask(self._result.names)[self._tools.name[0]],
             "named_by_likely_tool": self._still_wanted
             @ (self._tools.mentions[..., None] == self._tools.name[0]).any(0),
         }
@@ -270,17 +240,17 @@ class StepCandidates:
         given = [[word.lower() for words in _GIVEN_ID.findall(text) for word in words] for text in texts]
         starts = [start_key(word) for words in given for word in words if word]
         is_required = np.arange(len(tools.id_names))[:, None] < tools.traits["required_ids"]
-        keys = _key_mask([key for result in results for key in result.keys])
+        keys = key_mask([key for result in results for key in result.keys])
         seen = keys[tools.id_names]
-        noun_seen = _key_mask([start for result in results for start in result.key_starts])[tools.id_starts]
-        typed = _key_mask(starts)[tools.id_starts]
-        initial_typed = _key_mask([start >> 11 for start in starts])[tools.id_starts >> 11]
+        noun_seen = key_mask([start for result in results for start in result.key_starts])[tools.id_starts]
+        typed = key_mask(starts)[tools.id_starts]
+        initial_typed = key_mask([start >> 11 for start in starts])[tools.id_starts >> 11]
         missing = (is_required & ~(seen | typed)).sum(0, np.float32)
         # A result may be a bare id, so the calls themselves also show which ids are in hand.
         called, last = self.calls.all, self.calls.all[-1:]
-        passed = _key_mask(self._keys_of(tools.required_names, called))[tools.id_names] & is_required
+        passed = key_mask(self._keys_of(tools.required_names, called))[tools.id_names] & is_required
         fetched, just_fetched = (
-            _key_mask(self._keys_of(tools.noun_starts, rows))[tools.id_starts] & is_required for rows in (called, last)
+            key_mask(self._keys_of(tools.noun_starts, rows))[tools.id_starts] & is_required for rows in (called, last)
         )
         lacks_an_id = (is_required & ~(seen | typed | noun_seen | passed | fetched)).any(0)
         return missing, {
@@ -295,10 +265,10 @@ class StepCandidates:
             "reads_what_its_id_names": tools.traits["reads"] * found_in(tools.id_starts[:1], tools.noun_starts)[0],
             "ids_typed": typed.sum(0),
             "id_initials_typed": initial_typed.sum(0),
-            "ids_in_last_result": _key_mask(self._result.keys)[tools.id_names].sum(0),
-            "id_nouns_in_last_result": _key_mask(self._result.key_starts)[tools.id_starts].sum(0),
+            "ids_in_last_result": key_mask(self._result.keys)[tools.id_names].sum(0),
+            "id_nouns_in_last_result": key_mask(self._result.key_starts)[tools.id_starts].sum(0),
             "required_in_results": keys[tools.required_names].sum(0),
-            "noun_in_results": _key_mask([start for one in results for start in one.key_starts])[tools.noun_starts[0]],
+            "noun_in_results": key_mask([start for one in results for start in one.key_starts])[tools.noun_starts[0]],
             "gives_missing_id": (self._still_wanted * missing > 0.05)
             @ self._provides_missing_id(is_required & ~(seen | typed)),
             "takes_typed_email": bool(_EMAIL.search(texts[0])) * (tools.required_nouns == _EMAIL_KEY).any(0),
@@ -376,31 +346,13 @@ class StepCandidates:
 
 
 _EMAIL_KEY = word_key("email")
-_NO_KEYS = np.zeros(2**16, bool)
 
 
 def _terms(text: str) -> list[int]:
     return list(dict.fromkeys(terms(text[-_WORDS_CHARS:])))
 
 
-def _best(scores: Floats, count: int = _FROM_KEYWORDS) -> list[int]:
-    if not (top := scores.max()):
-        return []
-    rows = np.flatnonzero(scores > 0.5 * top)
-    return list(rows[np.argsort(-scores[rows], kind="stable")[:count]].tolist())
-
-
-def _key_mask(keys: Sequence[int] | Keys) -> NDArray[np.bool_]:
-    """A lookup table that is True at these keys."""
-    if not len(keys):  # as most are in a first turn, where a dozen new tables would empty the processor's cache
-        return _NO_KEYS
-    table = _NO_KEYS.copy()
-    table[np.asarray(keys, np.intp)] = True
-    table[0] = False  # the padding
-    return table
-
-
 _TAKES_ADDRESS = {
-    kind: _key_mask([word_key(word) for word in words.split()])
+    kind: key_mask([word_key(word) for word in words.split()])
     for kind, words in (("url", "url uri link"), ("path", "path file filename filepath directory dir folder"))
 }

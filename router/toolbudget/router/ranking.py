@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from toolbudget.providers.parts import Message
+from toolbudget.ranking.candidates import RequestScores
 from toolbudget.ranking.classifier import Classifier, Suggestion
 from toolbudget.ranking.confidence import Confidence
 from toolbudget.ranking.features import SHORTLIST
@@ -15,7 +16,7 @@ from toolbudget.ranking.matrix import Rows
 from toolbudget.ranking.query import parse_query
 from toolbudget.ranking.ranker import embed, match_narration, score_request, score_step
 from toolbudget.ranking.run import Run, calls_in
-from toolbudget.ranking.step_features import CalledRows, RequestScores, StepCandidates
+from toolbudget.ranking.step_features import CalledRows, StepCandidates
 from toolbudget.ranking.variety import demote_copies
 from toolbudget.ranking.weights import Floats
 from toolbudget.router.destructive import unwanted
@@ -78,9 +79,7 @@ def rank_run(run: Run, scope: Scope, limit: int, extra: Sequence[str] = (), lear
     withheld = unwanted(scope.index, wanted.request, scores | asked, suggestion, called)
     withheld |= ruled_out & scope.index.destructive
     ranked = _in_order(scores, first, (withheld & scores.keys()) - first)
-    calibration = Confidence(
-        sum(scores.values()), top, wanted.listed, scope.index, scores, called, bool(step.calls.since)
-    )
+    calibration = Confidence(top, wanted.listed, scope.index, scores, called, bool(step.calls.since))
     return replace(ranked, step=step, calibration=calibration)
 
 

@@ -154,24 +154,21 @@ class Original:
 def _lost_rules(old: str, new: str) -> Iterator[str]:
     """A rule is known by the words that set its sentence apart, since a stray "not" elsewhere does not keep it."""
     sentences = facts.rule_sentences(old)
-    new_sentences = [(one, facts.topic(one)) for one in facts.sentences(new)]
+    new_sentences = facts.sentences(new)
     for rule in facts.RULES:
         if not (stating := dict.fromkeys(one for one in sentences if rule.stated_by.search(one))):
             continue
         common = facts.topic(" ".join(one for one in sentences if one not in stating))
-        keeping = [words for one, words in new_sentences if rule.kept_by.search(one)]
-        if rule is facts.PROHIBITION:  # "Send it, not a copy" forbids only the copy
-            keeping = [
-                facts.topic(_from_clause_with(rule, one)) for one, _ in new_sentences if rule.kept_by.search(one)
-            ]
+        keeping = [facts.topic(_part_that_keeps(rule, one)) for one in new_sentences if rule.kept_by.search(one)]
         for sentence in stating:
             about = facts.topic(rule.stated_by.sub("", sentence) if rule is facts.PROHIBITION else sentence)
             if not any(not about or words & (about - common or about) for words in keeping):
                 yield f"lost {rule.name}: {sentence:.200}"
 
 
-def _from_clause_with(rule: facts.Concept, sentence: str) -> str:
-    start = found.start() if (found := rule.kept_by.search(sentence)) else 0
+def _part_that_keeps(rule: facts.Concept, sentence: str) -> str:
+    """A prohibition holds only from its own clause on: "Send it, not a copy" forbids only the copy."""
+    start = found.start() if rule is facts.PROHIBITION and (found := rule.kept_by.search(sentence)) else 0
     return sentence[sentence.rfind(", ", 0, start) + 1 :]
 
 
