@@ -14,7 +14,7 @@ from toolbudget.providers.sse import Event, read_events
 from toolbudget.providers.values import write_json
 from toolbudget.proxy.rounds import Rounds
 from toolbudget.proxy.upstream import RawHeaders, Upstream, end_to_end
-from toolbudget.proxy.usage import UsageLog
+from toolbudget.proxy.usage import UpstreamCall, UsageLog
 from toolbudget.tool import Json
 
 _SHAPE_FAULTS = (LookupError, TypeError, AttributeError, ValueError)
@@ -30,6 +30,7 @@ class Exchange:
         self._headers = [*end_to_end(headers, b"content-length", b"accept-encoding"), (b"accept-encoding", b"gzip")]
         self._answer: httpx2.Response | None = None
         self._started = 0.0
+        self._calls: list[UpstreamCall] = []
 
     async def respond(self) -> Response:
         answer = await self._send()
@@ -51,12 +52,18 @@ class Exchange:
         return self._like(answer, Response(content, answer.status_code))
 
     async def close(self) -> None:
+        """Usage is counted only now, since counting would take the interpreter from the response."""
+        if self._usage:
+            self._usage.add(self._calls)
+        await self._close_answer()
+
+    async def _close_answer(self) -> None:
         if self._answer:
             await self._answer.aclose()
 
     async def _send(self) -> httpx2.Response:
         while True:
-            await self.close()
+            await self._close_answer()
             self._started = time.perf_counter()
             self._answer = answer = await self._upstream.send("POST", self._target, self._headers, self._rounds.content)
             self._headers = end_to_end(self._headers, b"idempotency-key")  # any further request is another one
@@ -74,8 +81,9 @@ class Exchange:
 
     async def _continues(self, response: Json) -> bool:
         rounds = self._rounds
-        if self._usage and rounds.sent:
-            self._usage.add(rounds.sent, rounds.turn, rounds.model, response, time.perf_counter() - self._started)
+        if rounds.sent:
+            seconds = time.perf_counter() - self._started
+            self._calls.append(UpstreamCall(rounds.sent, rounds.turn, rounds.model, response, seconds))
         try:
             return rounds.hides_calls and await run_in_threadpool(rounds.continues, response)
         except _SHAPE_FAULTS:

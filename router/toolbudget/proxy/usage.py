@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -26,6 +28,14 @@ _STORED_RUNS = 10_000
 _log = logging.getLogger("toolbudget")
 
 
+class UpstreamCall(NamedTuple):
+    request: Request
+    turn: Turn | None
+    model: str | None
+    response: Json
+    seconds: float
+
+
 class UsageLog:
     def __init__(self, path: Path, window: int | None) -> None:
         check_usage_log(path)
@@ -35,16 +45,18 @@ class UsageLog:
         self._stored = LRUCache[str, RunCalls](_STORED_RUNS)
         """By the id of a response that the provider stores, since a request that continues it shows no history."""
 
-    def add(self, request: Request, turn: Turn | None, model: str | None, response: Json, seconds: float) -> None:
-        if self._room.acquire(blocking=False):
-            self._writer.submit(self._write, request, turn, model, response, seconds)
-        else:
-            _log.warning("a usage record is lost: %d are waiting to be counted", _MOST_WAITING)
+    def add(self, calls: Iterable[UpstreamCall]) -> None:
+        for call in calls:
+            if self._room.acquire(blocking=False):
+                self._writer.submit(self._write, call)
+            else:
+                _log.warning("a usage record is lost: %d are waiting to be counted", _MOST_WAITING)
 
     def close(self) -> None:
         self._writer.shutdown()
 
-    def _write(self, request: Request, turn: Turn | None, model: str | None, response: Json, seconds: float) -> None:
+    def _write(self, call: UpstreamCall) -> None:
+        request, turn, model, response, seconds = call
         try:
             count = count_request(request.body, model, format=request.format.name)
             id = str(value_at(response, *request.layout.response_id) or "")

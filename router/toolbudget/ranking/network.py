@@ -25,6 +25,9 @@ def as_table(features: Features, *shape: int) -> Floats:
 def predict(name: str, table: Floats) -> Floats:
     """The logits of the network called `name`, with its outputs along the last axis."""
     weights = load_weights(name)
-    hidden = np.maximum(table @ weights["first"] + weights["first_bias"], 0)
-    hidden = np.maximum(hidden @ weights["second"] + weights["second_bias"], 0)
+    # One product of a whole table is large enough to start BLAS's threads, which take milliseconds on a busy machine.
+    # The tables of a batch are small, and are multiplied one at a time.
+    times = np.vecmat if table.ndim == 2 else np.matmul
+    hidden = np.maximum(times(table, weights["first"]) + weights["first_bias"], 0)
+    hidden = np.maximum(times(hidden, weights["second"]) + weights["second_bias"], 0)
     return np.asarray(hidden @ weights["output"] + table @ weights["direct"] + weights["bias"])
