@@ -20,14 +20,14 @@ from starlette.testclient import TestClient
 
 from tests.adapters import test_langchain, test_openai_agents, test_pydantic_ai
 from tests.gateway.support import Servers, find, names
-from tests.serving import picks, serving
+from tests.serving import picks, refusal, serving
 from toolbudget import Conversation, Router, fit, load_tools
 from toolbudget.adapters.fastmcp import ToolBudgetSearch, ToolBudgetTrim
 from toolbudget.adapters.langchain import ToolBudgetMiddleware
 from toolbudget.adapters.openai_agents import route_tools
 from toolbudget.adapters.pydantic_ai import ToolBudget
-from toolbudget.errors import InputError, LoadError, SelectionError
-from toolbudget.formats.write import write_entry, write_tools
+from toolbudget.errors import LoadError, SelectionError
+from toolbudget.formats.write import dump_tool, write_entry, write_tools
 from toolbudget.gateway.surface import FIXED_NAMES
 from toolbudget.lint.rewrite.file import Rewrite, Rewrites, file_content, fingerprint
 from toolbudget.lint.rewrite.texts import texts_of
@@ -348,7 +348,6 @@ def test_a_file_is_read_at_once_and_again_only_when_it_has_changed(lines, tmp_pa
 
 def test_the_services_pins_and_filters_are_checked_and_give_way_to_a_key(tmp_path):
     for tools, options, error in (
-        ((), {"pinned": ["search"]}, InputError),
         ((str(EXAMPLES),), {"exclude": ["biling"]}, SelectionError),
         ((str(EXAMPLES),), {"pinned": ["search"], "exclude": ["web"]}, SelectionError),
     ):
@@ -358,6 +357,35 @@ def test_the_services_pins_and_filters_are_checked_and_give_way_to_a_key(tmp_pat
         key = create_key(http.service.database, Grant("app", "route", ("*",), ("billing",), ()))
         http.service.keyring.refresh()
         assert {id.partition("/")[0] for id in picks(http, REFUND, {"authorization": f"Bearer {key}"})} == {"billing"}
+
+
+def test_the_services_pins_and_filters_hold_for_a_stored_registry_which_keeps_every_tool(tmp_path):
+    url, refund = "/v1/registries/default", "billing/refund_payment"
+    tools = [dump_tool(tool) for tool in load_tools(EXAMPLES)]
+    options = {"pinned": ["get_forecast", "absent"], "exclude": ["refund_*"]}
+
+    def check(http):
+        sent = picks(http, REFUND)
+        assert refund not in sent and "web/get_forecast" in sent
+        assert refund not in http.post("/v1/search", json={"phrases": [refund]}).text.partition('"unmatched"')[0]
+        assert "no tool is named" in refusal(http.post("/v1/resolve", json={"name": refund}), 422)
+        assert len(http.get(f"{url}/tokens").json()["tools"]) == len(tools) - 1
+        assert "--exclude" in refusal(http.get(f"{url}/findings/{refund}"), 404)
+        assert len(http.get(f"{url}/tools").json()["tools"]) == len(tools)
+
+    with serving(tmp_path / "db", options=options) as http:
+        http.put(f"{url}/tools", json={"tools": tools}).raise_for_status()
+        check(http)
+        http.put(f"{url}/tools", json=http.get(f"{url}/tools").json()).raise_for_status()
+        rows = [{"query": f"money back, case {at}", "needs": [[refund]]} for at in range(30)]
+        http.post("/v1/feedback", json=rows).raise_for_status()
+        http.post(f"{url}/train").raise_for_status()
+    with serving(tmp_path / "db", options=options) as http:
+        check(http)
+    with serving(tmp_path / "db", options={"include": ["absent"]}) as http:
+        assert picks(http, REFUND) == []
+    with serving(tmp_path / "db") as http:
+        assert picks(http, REFUND)[0] == refund
 
 
 @pytest.mark.parametrize("name", ["route", "eval", "fit", "serve", "proxy", "gateway"])

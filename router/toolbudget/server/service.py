@@ -48,14 +48,17 @@ class Service:
         model_info(settings.model)
         self.ranking, others = split_options(settings.options)
         self.pins_and_filters: PinsAndFilters = others
-        if any(others.values()) and not settings.tools:
-            raise InputError("--pin, --include and --exclude need --tools; stored registries take them by request")
         self.files = WatchedFiles(settings.tools, *pins_and_filter(others)) if settings.tools else None
         self.database = Database(settings.database)
         self.keyring = Keyring(self.database, settings)
         encoder = get_encoder(self.ranking.encoder)
         self.registries = Registries(
-            self.database, encoder, self.ranking, model=settings.model, progress=LoggedProgress()
+            self.database,
+            encoder,
+            self.ranking,
+            pins_and_filters=others,
+            model=settings.model,
+            progress=LoggedProgress(),
         )
         self.registries.reserved = DEFAULT_REGISTRY if self.files else None
         self.reranker = CrossEncoder(settings.reranker) if settings.reranker else None

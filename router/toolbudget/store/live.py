@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
+from toolbudget.catalog import Filter
 from toolbudget.progress import StderrProgress
 from toolbudget.ranking.encoders import Encoder
 from toolbudget.ranking.vectors import VectorStore
 from toolbudget.router import Router
-from toolbudget.shared_options import RankingOptions
+from toolbudget.shared_options import PinsAndFilters, RankingOptions, pins_and_filter
 from toolbudget.store import rows
 from toolbudget.store.database import Database
 from toolbudget.store.definitions import decode
@@ -35,6 +36,7 @@ class Registries:
         encoder: Encoder,
         ranking: RankingOptions = RankingOptions(),  # noqa: B008  (frozen)
         *,
+        pins_and_filters: PinsAndFilters | None = None,
         model: str | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
@@ -42,6 +44,7 @@ class Registries:
         self.reserved: str | None = None
         """The name under which this process serves files, in place of any stored registry of that name."""
         self.ranking, self._model = replace(ranking, encoder=encoder), model
+        self._pinned, self._filter = pins_and_filter(pins_and_filters or {})
         self._show_progress = progress or StderrProgress("toolbudget: embedding texts")
         self._vectors = StoredVectors(database)
         self._held: dict[str, Registry] = {}
@@ -90,7 +93,9 @@ class Registries:
             )
 
     def index(self, name: str, tools: Sequence[Tool], old: Registry | None) -> Router:
-        """A router that is ready to answer for `tools`. `old` goes on serving as it is."""
+        """A router that is ready to answer for those of `tools` that the filter leaves. `old` goes on serving."""
+        if self._filter != Filter():
+            tools = list(filter(self._filter.allows, tools))
         with self._vectors.indexing(name):
             if old:
                 router = copy.copy(old.router)
@@ -119,7 +124,9 @@ class Registries:
             lock.release()
 
     def hold(self, registry: Registry) -> Registry:
-        self._held[registry.name] = registry
+        """A pin need not be in every registry, and one that several tools are named after pins them all."""
+        pinned = (tool.id for name in self._pinned for tool in registry.router.snapshot.catalog.look_up(name))
+        self._held[registry.name] = registry = replace(registry, pinned=tuple(dict.fromkeys(pinned)))
         return registry
 
     def drop(self, name: str) -> None:

@@ -37,22 +37,22 @@ class WatchedFiles:
         if self._tried and (stamps == self._tried or not is_still):
             return
         try:
-            tools, pinned = self._read(stamps)
+            tools = self._read(stamps)
         except InputError as error:
             self.error = str(error)
             _log.warning("still serving the last good tools: %s", error)
         else:
-            self._serve(registries, tools, pinned, digest_of(ascii(stamps)))  # if this fails, the next call tries again
+            self._serve(registries, tools, digest_of(ascii(stamps)))  # if this fails, the next call tries again
             self.error = None
         self._tried = stamps
 
-    def _serve(self, registries: Registries, tools: Sequence[Tool], pinned: tuple[str, ...], version: str) -> None:
+    def _serve(self, registries: Registries, tools: Sequence[Tool], version: str) -> None:
         name = DEFAULT_REGISTRY
         with registries.changing(name):
             old = registries.held(name)
             router, entries = registries.index(name, tools, old), {tool.id: Entry(tool) for tool in tools}
             weights = old.weights if old else None
-            registries.hold(Registry(name, version, router, entries, files=self._owner, weights=weights, pinned=pinned))
+            registries.hold(Registry(name, version, router, entries, files=self._owner, weights=weights))
         _log.info("registry loaded", extra={"fields": {"registry": name, "tools": len(tools)}})
 
     def _stamp(self) -> Stamps:
@@ -67,8 +67,8 @@ class WatchedFiles:
                 stamps[path] = (-1,)  # reading it will say what is wrong
         return stamps
 
-    def _read(self, stamps: Stamps) -> tuple[Sequence[Tool], tuple[str, ...]]:
-        """The tools that the filter leaves, and the ids of the pinned ones."""
+    def _read(self, stamps: Stamps) -> Sequence[Tool]:
+        """The tools that the filter leaves. A pattern or a pin that fits none of them is taken for a mistake."""
         self._parsed = {file: parsed for file, parsed in self._parsed.items() if stamps.get(file) == parsed[0]}
         for file, stamp in stamps.items():
             if file not in self._parsed:
@@ -77,4 +77,6 @@ class WatchedFiles:
         check_unique(tools)
         check_patterns([self._filter], tools)
         allowed = Catalog([tool for tool in tools if self._filter.allows(tool)])
-        return allowed.tools, tuple(allowed.find(name).id for name in self._pinned)
+        for name in self._pinned:
+            allowed.find(name)
+        return allowed.tools
