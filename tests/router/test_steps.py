@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from random import Random
 from statistics import fmean
 
 import numpy as np
@@ -119,6 +121,25 @@ def test_written_links_bring_a_look_up_that_no_word_suggests_and_are_never_sent(
     assert "needed first for hives/hive_ship" in linked.explain(FERRY, picked.ids)["legacy/zq_07"]["links"]
     for format in ("openai", "anthropic", "gemini", "mcp"):
         assert "_by" not in json.dumps(picked.tools(format))
+
+
+def test_links_after_a_change_are_those_of_a_new_router_and_few_are_guessed_again():
+    tools = [
+        replace(one, server=f"{suite.name}{at}")
+        for at in range(2)
+        for suite in OWN
+        for one in load_tools(suite / "tools.jsonl")
+    ]
+    router, random, rows = Router(tools), Random(0), np.arange(len(tools))
+    look_ups = [row for row, one in enumerate(tools) if "search" in one.name]  # which far tools are linked to
+    for change, row in enumerate(random.sample(look_ups, 6)):
+        other = random.choice(tools)
+        links = (tools[0].id,) * (change % 2)
+        tools[row] = replace(tools[row], description=other.description, schema=other.schema, preceded_by=links)
+        router.replace(tools)
+        assert router.snapshot.index.links._is_known.mean() > 0.25
+        kept, fresh = (one.snapshot.index.links.of(rows) for one in (router, Router(tools, lazy=True)))
+        np.testing.assert_array_equal(kept, fresh)
 
 
 def test_links_come_from_an_examples_file_too(examples, tmp_path):

@@ -80,6 +80,9 @@ class Index:
         self.links = Links(
             len(tools), links, partial(LinkGuesser, self.ids, self.profiles, self.vectors, self.server_of)
         )
+        if previous and previous.row_of is self.row_of:
+            affected = self.links.guesser.affected_by(np.array(fresh, np.intp), previous.profiles)
+            self.links.keep_guesses(previous.links, affected)
 
     def _unchanged_rows(self, newer: "Index") -> Rows:
         """For each of `newer`'s tools, its row here if nothing about it has changed, or else -1."""

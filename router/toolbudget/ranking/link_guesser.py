@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from toolbudget.ranking.matrix import Matrix, Rows
 from toolbudget.ranking.network import Features, as_table, predict
-from toolbudget.ranking.profile import Keys, Profiles, found_in
+from toolbudget.ranking.profile import Keys, Profiles, found_in, key_mask
 from toolbudget.ranking.weights import Floats, sigmoid
 
 _NEIGHBOURS = 96  # in the order of ids, which keeps a server's tools together
 _READERS = 8  # for each of a tool's ids, the nearest reading tools with that noun, wherever they are
+_NO_READERS = (-1, 1 << 62)  # at each end of the readers, so that a search past an end finds none
 
 
 @lru_cache(maxsize=4)  # most changes to a registry keep its ids
@@ -30,7 +31,8 @@ class LinkGuesser:
         self._profiles, self._vectors, self._server_of = profiles, vectors, server_of
         self._in_order, self._position_of = _sorted(tuple(ids))
         slots, rows = np.nonzero(profiles.noun_starts * (profiles.traits["reads"] > 0.4))
-        self._readers = np.sort(profiles.noun_starts[slots, rows].astype(np.int64) << 32 | self._position_of[rows])
+        readers = profiles.noun_starts[slots, rows].astype(np.int64) << 32 | self._position_of[rows]
+        self._readers = np.sort(np.append(readers, _NO_READERS))
 
     def guess(self, rows: Rows) -> tuple[Rows, Floats]:
         """For each tool its candidates, and for each of those the chances that it comes before and after."""
@@ -43,13 +45,21 @@ class LinkGuesser:
         size, place = len(self._position_of), self._position_of[rows, None]
         width = min(size, _NEIGHBOURS)
         places = np.clip(place - width // 2, 0, size - width) + np.arange(width)
-        if size > width and len(self._readers):
+        if size > width:
             wanted = self._profiles.id_starts[:, rows].T.astype(np.int64)
             at = self._readers.searchsorted(wanted << 32 | place)[..., None] + np.arange(_READERS) - _READERS // 2
             found = self._readers.take(at, mode="clip")
             readers = np.where(found >> 32 == wanted[..., None], found & 0xFFFFFFFF, place[..., None])
             places = np.sort(np.concatenate([places, readers.reshape(len(rows), -1)], axis=1))
         return self._in_order[places], (places != place) & (np.diff(places, prepend=-1) > 0)
+
+    def affected_by(self, changed: Rows, before: Profiles) -> NDArray[np.bool_]:
+        """For each tool, whether a changed one is among its candidates, or was while the profiles were `before`."""
+        is_near = np.zeros(len(self._position_of), bool)
+        for place in self._position_of[changed].tolist():
+            is_near[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1] = True
+        nouns = np.append(before.noun_starts[:, changed], self._profiles.noun_starts[:, changed])
+        return np.asarray(is_near[self._position_of] | key_mask(nouns)[self._profiles.id_starts].any(0))
 
     def features(self, rows: Rows, others: Rows, is_real: NDArray[np.bool_]) -> Features:
         own, other = self._profiles[rows[:, None]], self._profiles[others]
