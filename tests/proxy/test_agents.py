@@ -222,6 +222,18 @@ def test_the_app_never_sees_a_call_of_an_excluded_tool(proxy, upstream, kind, mo
     assert "guess_" not in app.everything_seen()
 
 
+def test_a_hidden_search_is_not_put_into_a_request_on_another_api(proxy, upstream):
+    first, second = ChatApp(proxy.url, "gpt-4.1"), ResponsesApp(proxy.url, "gpt-4.1")
+    search = {"id": "s", "type": "function", "function": {"name": "find_tools", "arguments": '{"queries": ["rain"]}'}}
+    for at, said in enumerate(({"tool_calls": [search]}, {"content": "ok"}), 1):
+        choice = {"index": 0, "message": {"role": "assistant", **said}, "finish_reason": "stop"}
+        upstream.instead[at] = JSONResponse({"choices": [choice]})
+    first.say(MISLEADING)
+    second.history += first.history
+    second.say(POST)
+    assert len(upstream.requests) > 2 and not any(b"tool_call_id" in raw for _, raw in upstream.requests[2:])
+
+
 def test_the_apps_own_find_tools_is_its_own(proxy, upstream):
     own = {"type": "function", "function": {"name": "find_tools", "description": "List the workshop's hammers."}}
     upstream.provider.also_calls = "find_tools"

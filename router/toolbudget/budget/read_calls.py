@@ -74,13 +74,15 @@ def read_calls(
     run: RunCalls | None,
     offered: Collection[str] = (),
     router: "Router | None" = None,
+    excluded: Collection[str] = (),
 ) -> ToolCalls | None:
     """None if the reply called nothing.
 
     `run` is what came before `messages`, or None if that is not known. It is brought up to the end of the reply.
     `offered` names all the tools that the model could see, if they are known.
+    Calls of the `excluded` tools are left out, since they never ran and no search could have found them.
     """
-    made = api.calls(reply)
+    made = [call for call in api.calls(reply) if call.qualified_name not in excluded]
     searches = sum(map(_is_search, made))
     named = [call for call in made if not _is_search(call) and _NAME.fullmatch(call.qualified_name)][:MOST_NAMES]
     called = [call.qualified_name for call in named]

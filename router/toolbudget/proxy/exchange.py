@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from urllib.parse import quote
 
 import httpx2
@@ -30,7 +31,8 @@ class Exchange:
         self._headers = [*end_to_end(headers, b"content-length", b"accept-encoding"), (b"accept-encoding", b"gzip")]
         self._answer: httpx2.Response | None = None
         self._started = 0.0
-        self._calls: list[UpstreamCall] = []
+        self._is_streaming = False
+        self._call: UpstreamCall | None = None
 
     async def respond(self) -> Response:
         answer = await self._send()
@@ -52,16 +54,29 @@ class Exchange:
         return self._like(answer, Response(content, answer.status_code))
 
     async def close(self) -> None:
-        """Usage is counted only now, since counting would take the interpreter from the response."""
-        if self._usage:
-            self._usage.add(self._calls)
+        if self._is_streaming:  # it was cut short, but the request was still sent and billed
+            with suppress(*_SHAPE_FAULTS):
+                self._note_call(self._merger.response)
+        self._record_call()
         await self._close_answer()
+
+    def _note_call(self, response: Json) -> None:
+        rounds, seconds, self._is_streaming = self._rounds, time.perf_counter() - self._started, False
+        if rounds.sent:
+            self._call = UpstreamCall(rounds.sent, rounds.turn, rounds.model, rounds.excluded, response, seconds)
+
+    def _record_call(self) -> None:
+        """Only once the app has the end of the response, since counting would take the interpreter from it."""
+        if self._usage and self._call:
+            self._usage.add(self._call)
+        self._call = None
 
     async def _close_answer(self) -> None:
         if self._answer:
             await self._answer.aclose()
 
     async def _send(self) -> httpx2.Response:
+        self._record_call()
         while True:
             await self._close_answer()
             self._started = time.perf_counter()
@@ -81,9 +96,7 @@ class Exchange:
 
     async def _continues(self, response: Json) -> bool:
         rounds = self._rounds
-        if rounds.sent:
-            seconds = time.perf_counter() - self._started
-            self._calls.append(UpstreamCall(rounds.sent, rounds.turn, rounds.model, response, seconds))
+        self._note_call(response)
         try:
             return rounds.hides_calls and await run_in_threadpool(rounds.continues, response)
         except _SHAPE_FAULTS:
@@ -93,6 +106,7 @@ class Exchange:
         merger = self._merger
         try:
             while True:
+                self._is_streaming = True
                 async for event in (events := read_events(answer.aiter_bytes())):
                     if shown := self._feed(event):
                         yield shown
@@ -101,6 +115,7 @@ class Exchange:
                 # What was hidden is kept before the app learns of the end, since it may ask again at once.
                 if not await self._continues(merger.response):
                     yield b"".join(merger.closing())
+                    self._record_call()
                     async for event in events:
                         yield event.raw
                     return

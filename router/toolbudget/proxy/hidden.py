@@ -124,9 +124,12 @@ def _opening(request: Request) -> bytes:
 
 
 def _under_system(caller: bytes, request: Request) -> bytes:
-    """An app's users share its key, and only the system prompt may tell two of their conversations apart."""
+    """An app's users share its key, and only the system prompt may tell two of their conversations apart.
+
+    The API counts too, since messages that were hidden in one API's shape are not valid in another's.
+    """
     texts = [part.text for part in lasting_system_parts(request)]
-    return _key(caller, json.dumps(texts).encode())
+    return _key(caller, json.dumps([request.format.name, texts]).encode())
 
 
 def _marked_like(api: Api, seen: Sequence[Any], reply: Sequence[Json]) -> Sequence[Json]:

@@ -74,6 +74,11 @@ class Rounds:
         """Whether the reply may hold a call that the app must not see."""
         return self.is_routed or bool(self.turn and self._own and self._own.filters)
 
+    @property
+    def excluded(self) -> set[str]:
+        """The tools of the app's list that a filter took out."""
+        return self._own.filtered_out if self._own else set()
+
     def headers(self) -> RawHeaders:
         facts: Json = {"mode": "untouched", "note": self._note}
         if turn := self.turn:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
@@ -32,6 +32,7 @@ class UpstreamCall(NamedTuple):
     request: Request
     turn: Turn | None
     model: str | None
+    excluded: Collection[str]
     response: Json
     seconds: float
 
@@ -42,21 +43,24 @@ class UsageLog:
         self._path, self._budget = path, Budget(window)
         self._writer = ThreadPoolExecutor(1, "toolbudget-usage")
         self._room = threading.Semaphore(_MOST_WAITING)
+        self._is_closed = False
         self._stored = LRUCache[str, RunCalls](_STORED_RUNS)
         """By the id of a response that the provider stores, since a request that continues it shows no history."""
 
-    def add(self, calls: Iterable[UpstreamCall]) -> None:
-        for call in calls:
-            if self._room.acquire(blocking=False):
-                self._writer.submit(self._write, call)
-            else:
-                _log.warning("a usage record is lost: %d are waiting to be counted", _MOST_WAITING)
+    def add(self, call: UpstreamCall) -> None:
+        if not self._room.acquire(blocking=False):
+            _log.warning("a usage record is lost: %d are waiting to be counted", _MOST_WAITING)
+        elif self._is_closed:  # a stream that outlasts the shutdown is cut off after it
+            self._write(call)
+        else:
+            self._writer.submit(self._write, call)
 
     def close(self) -> None:
         self._writer.shutdown()
+        self._is_closed = True
 
     def _write(self, call: UpstreamCall) -> None:
-        request, turn, model, response, seconds = call
+        request, _, model, _, response, seconds = call
         try:
             count = count_request(request.body, model, format=request.format.name)
             id = str(value_at(response, *request.layout.response_id) or "")
@@ -67,7 +71,7 @@ class UsageLog:
                 request_id=id or None,
                 budget=self._budget,
             )
-            record.calls = self._calls(request, turn, count, response, id)
+            record.calls = self._calls(call, count, id)
             append_usage(self._path, record)
         except Exception as error:
             # Only the kind of error, since its message may quote the prompt.
@@ -75,15 +79,14 @@ class UsageLog:
         finally:
             self._room.release()
 
-    def _calls(
-        self, request: Request, turn: Turn | None, count: RequestCount, response: Json, id: str
-    ) -> ToolCalls | None:
+    def _calls(self, call: UpstreamCall, count: RequestCount, id: str) -> ToolCalls | None:
+        request, turn, _, excluded, response, _ = call
         api, previous = request.api, request.get(*request.layout.previous_response)
         run = deepcopy(self._stored.get(str(previous))) if previous else RunCalls()
         # A list that is sent whole is not indexed, and a record is no reason to do so.
         router = turn.plan.all_tools.router() if turn and not turn.plan.whole else None
         offered = () if previous else count.per_tool
-        calls = read_calls(api, request.messages, reply_in(response, api), run, offered, router)
+        calls = read_calls(api, request.messages, reply_in(response, api), run, offered, router, excluded)
         if run and id and api.stores_response(request.body):
             self._stored[id] = run
         return calls

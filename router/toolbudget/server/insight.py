@@ -20,7 +20,6 @@ from toolbudget.server.access import grant_of
 from toolbudget.server.bodies import answer, answer_list
 from toolbudget.server.service import RegistryName, Service, enter
 from toolbudget.server.tools import ToolId
-from toolbudget.store.errors import NotFoundError
 from toolbudget.tokens.counter import counter_for
 from toolbudget.tokens.models import DEFAULT_WINDOW, known_window
 from toolbudget.tool import Json, Tool
@@ -59,15 +58,15 @@ class Review(Counted):
 
 @router.get("/tokens", response_model=Sizes)
 def read_tokens(registry: RegistryName, request: Request, model: ModelQuery = None) -> Response:
-    """What each tool that can be sent costs untrimmed, as the model bills it."""
+    """What each tool costs untrimmed, as the model bills it."""
     service = enter(request, "route", registry)
     held, within = service.registries.current(registry), grant_of(request).within
     counter = counter_for(model := _model_name(service, model))
-    scope = held.router.snapshot.scope((), within)
-    sizes = [scope.prepared.tokens(tool.id, counter, UNTRIMMED) for tool in scope.tools]
+    prepared, tools = held.router.snapshot.scope((), within).prepared, held.tools(within)
+    sizes = [prepared.tokens(tool.id, counter, UNTRIMMED) for tool in tools]
     rows = (
         {"id": tool.id, "server": tool.server, "name": tool.name, "tokens": tokens}
-        for tool, tokens in zip(scope.tools, sizes, strict=True)
+        for tool, tokens in zip(tools, sizes, strict=True)
     )
     return answer_list("tools", rows, {**_counted(model), "total": sum(sizes)})
 
@@ -81,8 +80,6 @@ def review_tool(
     held, within = service.registries.current(registry), grant_of(request).within
     counter = counter_for(model := _model_name(service, model))
     prepared, registered = held.router.snapshot.scope((), within).prepared, held.tool(id, within)
-    if id not in prepared.catalog.by_id:
-        raise NotFoundError(f"{id} is never sent, since the service's --include or --exclude leaves it out")
     tool = prepared.rewritten(id) or registered
     siblings = [one for one in held.tools(within) if one.server == tool.server and one.id != id][:_SIBLINGS]
     settings = Settings(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from toolbudget.catalog import Catalog, Filter
+from toolbudget.catalog import Filter
 from toolbudget.errors import InputError
 from toolbudget.router import Router
 from toolbudget.selection.result import Selection
@@ -33,7 +33,6 @@ class Registry:
     version: str
     """Changes with every write, and is the ETag."""
     router: Router
-    """It lacks the tools that the operator's filter excludes."""
     entries: dict[str, Entry]
     """By id, in order."""
     policy: LintPolicy = field(default_factory=LintPolicy)
@@ -57,16 +56,8 @@ class Registry:
 
     def view(self, within: Filter | None) -> View:
         if within not in self._views:
-            self._views[within] = View(self._catalog, self.version, self.policy, within)
+            self._views[within] = View(self.router.snapshot.catalog, self.version, self.policy, within)
         return self._views[within]
-
-    @cached_property
-    def _catalog(self) -> Catalog:
-        """All that is stored, so that reading a registry and writing it back loses no excluded tool."""
-        routed = self.router.snapshot.catalog
-        return (
-            routed if len(routed.tools) == len(self.entries) else Catalog([one.tool for one in self.entries.values()])
-        )
 
     @cached_property
     def _views(self) -> dict[Filter | None, View]:
