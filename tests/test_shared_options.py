@@ -359,27 +359,32 @@ def test_the_services_pins_and_filters_are_checked_and_give_way_to_a_key(tmp_pat
         assert {id.partition("/")[0] for id in picks(http, REFUND, {"authorization": f"Bearer {key}"})} == {"billing"}
 
 
-def test_the_services_pins_and_filters_hold_for_a_stored_registry_which_keeps_every_tool(tmp_path):
-    url, refund = "/v1/registries/default", "billing/refund_payment"
-    tools = [dump_tool(tool) for tool in load_tools(EXAMPLES)]
-    options = {"pinned": ["get_forecast", "absent"], "exclude": ["refund_*"]}
+@pytest.mark.parametrize("has_servers", [True, False])
+def test_the_services_pins_and_filters_hold_for_a_stored_registry_which_keeps_every_tool(tmp_path, has_servers):
+    url, stored = "/v1/registries/default", [tool if has_servers else replace(tool, server=None) for tool in TOOLS]
+    ids = {tool.name: tool.id for tool in stored}
+    tools = list({tool.id: dump_tool(tool) for tool in stored}.values())
+    refund, forecast = ids["refund_payment"], ids["get_forecast"]
+    options = {"pinned": ["web/get_forecast", "absent"], "exclude": ["billing/refund_payment", "absent"]}
 
     def check(http):
-        sent = picks(http, REFUND)
-        assert refund not in sent and "web/get_forecast" in sent
-        assert refund not in http.post("/v1/search", json={"phrases": [refund]}).text.partition('"unmatched"')[0]
-        assert "no tool is named" in refusal(http.post("/v1/resolve", json={"name": refund}), 422)
+        sent, said = picks(http, REFUND), http.get(url).json()
+        assert refund not in sent and forecast in sent
+        assert (said["tools"], said["excluded"], said["pinned"]) == (len(tools), 1, [forecast])
+        assert forecast not in picks(http, REFUND, exclude=[refund, forecast])
+        assert refund not in str(http.post("/v1/search", json={"phrases": [refund]}).json()["selected"])
+        assert "a filter excludes it" in refusal(http.post("/v1/resolve", json={"name": refund}), 422)
         assert len(http.get(f"{url}/tokens").json()["tools"]) == len(tools) - 1
-        assert "--exclude" in refusal(http.get(f"{url}/findings/{refund}"), 404)
         assert len(http.get(f"{url}/tools").json()["tools"]) == len(tools)
 
     with serving(tmp_path / "db", options=options) as http:
         http.put(f"{url}/tools", json={"tools": tools}).raise_for_status()
         check(http)
-        http.put(f"{url}/tools", json=http.get(f"{url}/tools").json()).raise_for_status()
+        http.put(f"{url}/tools/{refund}", json={"name": "refund_payment", "description": "Refund."}).raise_for_status()
         rows = [{"query": f"money back, case {at}", "needs": [[refund]]} for at in range(30)]
         http.post("/v1/feedback", json=rows).raise_for_status()
-        http.post(f"{url}/train").raise_for_status()
+        assert http.post(f"{url}/train").json()["unknown_tools"] == []
+        check(http)
     with serving(tmp_path / "db", options=options) as http:
         check(http)
     with serving(tmp_path / "db", options={"include": ["absent"]}) as http:

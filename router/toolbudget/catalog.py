@@ -53,6 +53,13 @@ class Filter:
         return included and not any(matches(tool, pattern) for pattern in self.exclude)
 
 
+class SharedFilter(Filter):
+    """For many lists at once, so that a pattern need not match in each, and their tools may have no server."""
+
+    def allows(self, tool: Tool) -> bool:
+        return not is_filtered_out(tool, [Filter(self.include, self.exclude)])
+
+
 def is_filtered_out(tool: Tool, filters: Sequence[Filter]) -> bool:
     """For the tools of a request or a framework, whose server is known only if their name shows it."""
     server, _, name = implied_id(tool.name).partition("/")
@@ -75,7 +82,8 @@ def pins_among(pinned: Sequence[str], catalog: "Catalog") -> tuple[str, ...]:
 
 
 def check_patterns(filters: Iterable[Filter], tools: Sequence[Tool]) -> None:
-    for pattern in (pattern for one in filters for pattern in (*one.include, *one.exclude)):
+    own = (one for one in filters if not isinstance(one, SharedFilter))
+    for pattern in (pattern for one in own for pattern in (*one.include, *one.exclude)):
         if pattern not in EFFECT_PATTERNS and not any(matches(tool, pattern) for tool in tools):
             raise SelectionError(f"the filter {pattern!r:.100} matches no tool, server or tag")
 

@@ -244,3 +244,9 @@ def test_feedback_does_not_outlive_a_registry_that_is_deleted_meanwhile(shared, 
     refusal(shared.post(f"/v1/feedback?registry={registry.split('/')[-1]}", json=JARGON), 404)
     shared.put(f"{registry}/tools", json={"tools": PETS})
     assert shared.get(f"{registry}/export").json()["feedback"] == []
+
+
+def test_one_tool_that_leans_on_anothers_note_is_refused(tmp_path):
+    with serving(tmp_path / "db") as http:
+        tool = {"name": "list_dir", "description": "List a folder. [see note 412907]"}
+        assert "whole list" in refusal(http.put("/v1/registries/default/tools/list_dir", json=tool), 422)

@@ -48,7 +48,7 @@ def _gauges(service: Service) -> Iterator[Metric]:
     yield GaugeMetricFamily("toolbudget_ready", "1 once every registry is loaded.", service.upkeep.is_ready)
     yield GaugeMetricFamily("toolbudget_database_up", "1 while the database answers.", is_up)
     yield GaugeMetricFamily("toolbudget_files_stale", "1 while an edit of the --tools files is broken.", is_stale)
-    sizes = {registry.name: len(registry.entries) for registry in service.registries.all()}
+    sizes = {registry.name: len(registry.scope(None).tools) for registry in service.registries.all()}
     tools = GaugeMetricFamily("toolbudget_registry_tools", "Tools being served.", labels=["registry"])
     for name, size in sizes.items():
         tools.add_metric([name], size)

@@ -58,15 +58,15 @@ class Review(Counted):
 
 @router.get("/tokens", response_model=Sizes)
 def read_tokens(registry: RegistryName, request: Request, model: ModelQuery = None) -> Response:
-    """What each tool costs untrimmed, as the model bills it."""
+    """What each tool that can be sent costs untrimmed, as the model bills it."""
     service = enter(request, "route", registry)
     held, within = service.registries.current(registry), grant_of(request).within
     counter = counter_for(model := _model_name(service, model))
-    prepared, tools = held.router.snapshot.scope((), within).prepared, held.tools(within)
-    sizes = [prepared.tokens(tool.id, counter, UNTRIMMED) for tool in tools]
+    scope = held.scope(within)
+    sizes = [scope.prepared.tokens(tool.id, counter, UNTRIMMED) for tool in scope.tools]
     rows = (
         {"id": tool.id, "server": tool.server, "name": tool.name, "tokens": tokens}
-        for tool, tokens in zip(tools, sizes, strict=True)
+        for tool, tokens in zip(scope.tools, sizes, strict=True)
     )
     return answer_list("tools", rows, {**_counted(model), "total": sum(sizes)})
 
@@ -79,7 +79,7 @@ def review_tool(
     service = enter(request, "route", registry)
     held, within = service.registries.current(registry), grant_of(request).within
     counter = counter_for(model := _model_name(service, model))
-    prepared, registered = held.router.snapshot.scope((), within).prepared, held.tool(id, within)
+    prepared, registered = held.scope(within).prepared, held.tool(id, within)
     tool = prepared.rewritten(id) or registered
     siblings = [one for one in held.tools(within) if one.server == tool.server and one.id != id][:_SIBLINGS]
     settings = Settings(

@@ -34,6 +34,8 @@ class RegistryAnswer(BaseModel):
     name: str
     version: str
     tools: int
+    excluded: int = Field(description="How many of them the service's `--include` and `--exclude` leave out.")
+    pinned: list[str] = Field(description="Those that the service's `--pin` names.")
     read_only: bool
     policy: LintPolicy
     file_error: str | None = Field(None, description="Why the `--tools` files, as they stand, are not being served.")
@@ -176,6 +178,8 @@ def _info(registry: Registry, request: Request) -> Json:
         "name": registry.name,
         "version": registry.view(grant.within).version,
         "tools": len(registry.tools(grant.within)),
+        "excluded": len(registry.tools(grant.within)) - len(registry.scope(grant.within).tools),
+        "pinned": registry.pins(grant.within),
         "read_only": bool(registry.files),
         "policy": registry.policy.model_dump(),
         "file_error": error,

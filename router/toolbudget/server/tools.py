@@ -7,6 +7,7 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel
 
 from toolbudget.errors import LoadError
+from toolbudget.notes import uses_notes
 from toolbudget.server import etags
 from toolbudget.server.access import grant_of
 from toolbudget.server.bodies import answer, body_value, described_body
@@ -89,6 +90,8 @@ def _read_one(body: Any, id: str) -> Tool:
     if len(tools) != 1:
         raise LoadError(f"expected one tool, found {len(tools)}")
     tool = tools[0]
+    if uses_notes(tool):
+        raise LoadError("the tool refers to another tool's note from `trim --dedupe`; send the whole list at once")
     if not tool.server and id.endswith(f"/{tool.name}"):
         tool = replace(tool, server=id.removesuffix(f"/{tool.name}"))
     if tool.id != id:

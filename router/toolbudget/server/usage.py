@@ -59,7 +59,7 @@ def report_usage(
     _require_known(service, registry)
     records, budget = read_usage(service.database, registry, latest), service.settings.budget
     held, within = service.registries.held(registry), grant_of(request).within
-    tools = held.tools(within) if held else ()
+    tools = held.scope(within).tools if held else ()
     report = usage_report(records, budget, tools=tools)
     if within:
         report = _naming_only(report, {tool.id for tool in tools})

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 from weakref import WeakValueDictionary
 
-from toolbudget.catalog import Filter
+from toolbudget.catalog import Filter, SharedFilter, pins_among
 from toolbudget.progress import StderrProgress
 from toolbudget.ranking.encoders import Encoder
 from toolbudget.ranking.vectors import VectorStore
@@ -25,6 +26,14 @@ from toolbudget.tool import Tool
 
 _PATIENCE_SECONDS = 5.0
 _log = logging.getLogger("toolbudget")
+
+
+class _FilteredRouter(Router):
+    """It holds the excluded tools too, so that they are listed, stored and learned as under any other filter."""
+
+    def __init__(self, tools: Sequence[Tool], filters: tuple[Filter, ...], **options: Any) -> None:
+        super().__init__(tools, **options)
+        self._settings = replace(self._settings, filters=filters)
 
 
 class Registries:
@@ -44,7 +53,8 @@ class Registries:
         self.reserved: str | None = None
         """The name under which this process serves files, in place of any stored registry of that name."""
         self.ranking, self._model = replace(ranking, encoder=encoder), model
-        self._pinned, self._filter = pins_and_filter(pins_and_filters or {})
+        self._pinned, filter = pins_and_filter(pins_and_filters or {})
+        self._filters = () if filter == Filter() else (SharedFilter(filter.include, filter.exclude),)
         self._show_progress = progress or StderrProgress("toolbudget: embedding texts")
         self._vectors = StoredVectors(database)
         self._held: dict[str, Registry] = {}
@@ -93,9 +103,7 @@ class Registries:
             )
 
     def index(self, name: str, tools: Sequence[Tool], old: Registry | None) -> Router:
-        """A router that is ready to answer for those of `tools` that the filter leaves. `old` goes on serving."""
-        if self._filter != Filter():
-            tools = list(filter(self._filter.allows, tools))
+        """A router that is ready to answer for `tools`. `old` goes on serving as it is."""
         with self._vectors.indexing(name):
             if old:
                 router = copy.copy(old.router)
@@ -103,12 +111,19 @@ class Registries:
             else:
                 router = self.new_router(tools, None if name == self.reserved else self._vectors)
                 router.route("load what the first request would").to_dict()
-        router.snapshot.scope((), None).total_tokens(counter_for(self._model))  # or the next request would count them
+        scope = router.snapshot.scope(self._filters, None)
+        scope.total_tokens(counter_for(self._model))  # or the next request would count them
         return router
 
     def new_router(self, tools: Sequence[Tool], vectors: VectorStore | None, *, lazy: bool = False) -> Router:
-        return Router(
-            tools, model=self._model, vectors=vectors, progress=self._progress, lazy=lazy, **vars(self.ranking)
+        return _FilteredRouter(
+            tools,
+            self._filters,
+            model=self._model,
+            vectors=vectors,
+            progress=self._progress,
+            lazy=lazy,
+            **vars(self.ranking),
         )
 
     @contextmanager
@@ -125,7 +140,8 @@ class Registries:
 
     def hold(self, registry: Registry) -> Registry:
         """A pin need not be in every registry, and one that several tools are named after pins them all."""
-        pinned = (tool.id for name in self._pinned for tool in registry.router.snapshot.catalog.look_up(name))
+        scope = registry.scope(None)
+        pinned = (tool.id for name in pins_among(self._pinned, scope.catalog) for tool in scope.look_up(name))
         self._held[registry.name] = registry = replace(registry, pinned=tuple(dict.fromkeys(pinned)))
         return registry
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from toolbudget.catalog import Filter
 from toolbudget.errors import InputError
 from toolbudget.router import Router
+from toolbudget.router.scope import Scope
 from toolbudget.selection.result import Selection
 from toolbudget.shared_options import pins_and_filter
 from toolbudget.store.errors import NotFoundError
@@ -44,10 +45,18 @@ class Registry:
     """The ids that the operator has pinned."""
 
     def route(self, *, within: Filter | None, **options: Any) -> Selection:
-        """A key that cannot see a pinned tool gets its picks without it."""
-        if own := [id for id in self.pinned if not within or within.allows(self.entries[id].tool)]:
-            options["pinned"] = (*own, *pins_and_filter(options)[0])
+        """The operator's pins give way to the filters of a key and of a request, since a caller cannot unpin."""
+        if self.pinned:
+            pinned, filter = pins_and_filter(options)
+            options["pinned"] = (*(id for id in self.pins(within) if filter.allows(self.entries[id].tool)), *pinned)
         return self.router.route(within=within, **options)
+
+    def pins(self, within: Filter | None) -> list[str]:
+        return [id for id in self.pinned if not within or within.allows(self.entries[id].tool)]
+
+    def scope(self, within: Filter | None) -> Scope:
+        """The tools that can be sent: those that the key sees, less those that the operator excludes."""
+        return self.router.snapshot.scope(self.router.settings.filters, within)
 
     @property
     def owner(self) -> str:

@@ -68,7 +68,7 @@ class WatchedFiles:
         return stamps
 
     def _read(self, stamps: Stamps) -> Sequence[Tool]:
-        """The tools that the filter leaves. A pattern or a pin that fits none of them is taken for a mistake."""
+        """A pattern or a pin that fits none of the tools is taken for a mistake."""
         self._parsed = {file: parsed for file, parsed in self._parsed.items() if stamps.get(file) == parsed[0]}
         for file, stamp in stamps.items():
             if file not in self._parsed:
@@ -79,4 +79,4 @@ class WatchedFiles:
         allowed = Catalog([tool for tool in tools if self._filter.allows(tool)])
         for name in self._pinned:
             allowed.find(name)
-        return allowed.tools
+        return tools

@@ -30,7 +30,7 @@ export function drawPicks(step, countedAs) {
 
 /** Why the request gets less than it needs, if it does. */
 function shortfall({ cost, selected, left_out }) {
-  if (!cost.all_tokens) return "This registry has no tools, so there is nothing to pick from.";
+  if (!cost.all_tokens) return "This registry has no tools that may be sent, so there is nothing to pick from.";
   if (!left_out.length) return "";
   if (selected.length) return `Some wanted tools were left out: ${left_out.map(({ id }) => id).join(", ")}.`;
   const room = `${percent(cost.band[1])} of the window, which is ${count(Math.floor(cost.band[1] * cost.window))} tokens`;
