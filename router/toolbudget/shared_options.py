@@ -26,6 +26,11 @@ class PinsAndFilters(TypedDict, total=False):
         pinned: Tools that are always sent, each by its id or a bare name that is unique.
         include: Only tools that match one of these patterns, which are those of `Filter`.
         exclude: Never a tool that matches one of these.
+
+    Example:
+        >>> options: PinsAndFilters = {"pinned": ["read_file"], "exclude": ["is:destructive"]}
+        >>> "files/read_file" in Router("schemas/examples").route("will it rain in Lisbon?", **options).ids
+        True
     """
 
     pinned: Sequence[str] | None
@@ -42,6 +47,10 @@ class SharedOptions(PinsAndFilters, total=False):
         encoder: A fastembed model, a model folder, an endpoint as `URL#model`, or an `Encoder`.
         bundled_examples: Whether to use the examples for well-known MCP servers.
         rewrites: A file that `toolbudget rewrite` wrote. Its descriptions are sent, and the originals are ranked.
+
+    Example:
+        >>> options: SharedOptions = {"bundled_examples": False, "exclude": ["is:destructive"]}
+        >>> conversation = Conversation(**options)
     """
 
     examples: Examples | str | os.PathLike[str] | None

@@ -87,3 +87,8 @@ class Tool:
     def _may_hold_notes(self) -> bool:
         """For `toolbudget.notes`. Kept, since a router checks all of its tools at every change."""
         return "note " in f"{self.description}{self.schema}"
+
+
+def is_same_definition(one: Tool, other: Tool | None) -> bool:
+    """`==` takes 1 for true, and ignores the order of parameters, though a model is sent both as they are."""
+    return one is other or (one == other and repr((one.schema, one.extras)) == repr((other.schema, other.extras)))

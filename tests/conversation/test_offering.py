@@ -68,3 +68,13 @@ def test_a_stored_call_of_a_tool_that_was_not_offered_stays_valid(router):
         results = turn.results(response, lambda tool, arguments: ran.append((tool.name, arguments)))
         body |= {"input": results, "previous_response_id": response["id"]}
     assert ran == [WANTS[MISLEADING]]
+
+
+@pytest.mark.parametrize("window", [16_000, 20_000])
+def test_a_search_never_unloads_a_tool_that_it_names(window):
+    conversation, body = Conversation(window=window), {"model": "claude-sonnet-4-5", "tools": entries("anthropic")}
+    turn = conversation.prepare(body | {"messages": user(REFUND)})
+    for at, names in enumerate((["get_forecast", "create_event"], ["refund_payment", "post_message", "write_file"])):
+        search = {"content": [{"type": "tool_use", "id": f"s{at}", "name": "find_tools", "input": {"queries": names}}]}
+        turn = conversation.prepare(body | {"messages": [*turn.messages, *turn.reply(search), *turn.results(search)]})
+        assert set(names) <= set(turn.ids)

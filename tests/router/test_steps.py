@@ -142,6 +142,22 @@ def test_links_after_a_change_are_those_of_a_new_router_and_few_are_guessed_agai
         np.testing.assert_array_equal(kept, fresh)
 
 
+@pytest.mark.parametrize("others", [[], HIVES[:1]])
+def test_a_change_that_python_calls_equal_is_still_served(others):
+    def version(*values, names):
+        schema = {"type": "object", "properties": {name: {"enum": list(values)} for name in names}}
+        return [{"name": "hive_lock", "inputSchema": schema}]
+
+    router, tools = (
+        Router(version(0, 1, names=("lid", "gate"))),
+        [*version(False, True, names=("gate", "lid")), *others],
+    )
+    router.replace(tools)
+    sent, fresh = (one.route("hive_lock").tools() for one in (router, Router(tools)))
+    assert json.dumps(sent) == json.dumps(fresh)
+    np.testing.assert_array_equal(router.snapshot.index.vectors[0], Router(tools).snapshot.index.vectors[0])
+
+
 def test_links_come_from_an_examples_file_too(examples, tmp_path):
     (file := tmp_path / "examples.jsonl").write_text(json.dumps({"name": "hive_ship", "preceded_by": ["zq_07"]}))
     tools = [*load_tools(examples), *HIVES, tool("zq_07", "", "x") | {"server": "legacy"}]

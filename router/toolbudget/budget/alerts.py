@@ -34,7 +34,16 @@ class Growth:
 
 @dataclass(frozen=True)
 class Alert:
-    """A section that keeps going over its share of the window."""
+    """A section that keeps going over its share of the window.
+
+    Example:
+        >>> watch = Watch(Budget(window=1_000))
+        >>> body = {"model": "gpt-4.1", "system": "Be brief. " * 100, "messages": []}
+        >>> for _ in range(50):
+        ...     watch.add(usage_record(body))
+        >>> watch.active()[0].section
+        'system'
+    """
 
     section: str
     over: int

@@ -44,7 +44,13 @@ def build(kind: type[T], values: Json) -> T:
 
 @dataclass(frozen=True)
 class RemoteCost:
-    """The `Cost` of a `RemoteSelection`."""
+    """The `Cost` of a `RemoteSelection`.
+
+    Example:
+        >>> with Client("http://127.0.0.1:8000") as client:
+        ...     client.route("will it rain in Lisbon?", model="gpt-4.1").cost.status
+        'under'
+    """
 
     tokens: int
     share: float
@@ -58,7 +64,13 @@ class RemoteCost:
 
 @dataclass(frozen=True)
 class RemoteSelection:
-    """The `Selection` that a `Client` gives."""
+    """The `Selection` that a `Client` gives.
+
+    Example:
+        >>> with Client("http://127.0.0.1:8000") as client:
+        ...     client.route("will it rain in Lisbon?", format="anthropic").tools()[0]["name"]
+        'get_forecast'
+    """
 
     selected: tuple[Picked, ...]
     left_out: tuple[LeftOut, ...]
@@ -105,7 +117,13 @@ class RemoteSelection:
 
 @dataclass(frozen=True)
 class RegistryInfo:
-    """A registry of the service, as it stands after a write."""
+    """A registry of the service, as it stands after a write.
+
+    Example:
+        >>> with Client("http://127.0.0.1:8000", registry="shop") as client:
+        ...     client.replace([{"name": "cancel"}]).tools
+        1
+    """
 
     name: str
     version: str
@@ -117,7 +135,14 @@ class RegistryInfo:
 
 
 class ToolList(NamedTuple):
-    """A registry's tools, and the version to pass as `if_match`."""
+    """A registry's tools, and the version to pass as `if_match`.
+
+    Example:
+        >>> with Client("http://127.0.0.1:8000") as client:
+        ...     tools, version = client.read()
+        >>> tools[0].server
+        'billing'
+    """
 
     tools: list[Tool]
     version: str

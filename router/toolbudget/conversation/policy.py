@@ -30,6 +30,12 @@ class Plan:
         ids: All that the model can call besides `finder`, in a stable order.
         finder: The search tool, or None if every tool is sent.
         cost: What they cost.
+
+    Example:
+        >>> policy = Policy(Router("schemas/examples", window=8_000))
+        >>> plan = policy.plan([{"role": "user", "content": "will it rain in Lisbon?"}])
+        >>> plan.tools[0].name, plan.finder.name
+        ('get_forecast', 'find_tools')
     """
 
     def __init__(
@@ -84,6 +90,10 @@ class Plan:
         """The ids that a call of the search tool adds. Bad arguments raise `ToolCallError`."""
         found = self.all_tools.find(arguments)
         return Found(self._planner.affordable(found), found.unmatched)
+
+    def has_room_for(self, ids: Sequence[str]) -> bool:
+        """Whether these tools fit the budget beside all that are carried now."""
+        return self.costs.fits(self._planner.tokens({*self.ids, *ids}))
 
     def remember(self, id: str, reply: Sequence[Any], called_as_listed: Sequence[str] = ()) -> None:
         """Where the provider stores the conversation, a request that names `id` shows only what came after `reply`."""

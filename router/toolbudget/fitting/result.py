@@ -25,7 +25,14 @@ class Omitted:
 
 @dataclass(frozen=True)
 class Fitted:
-    """What `fit` gives."""
+    """What `fit` gives.
+
+    Example:
+        >>> body = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "hi"}]}
+        >>> fitted = fit(body, window=8_000)
+        >>> fitted.request == body, fitted.left_out
+        (True, ())
+    """
 
     request: Json
     """The body to send, in the shape that it came in."""

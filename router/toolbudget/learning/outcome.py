@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class LearnReport:
-    """What `Router.learn` found, and whether the router now uses it."""
+    """What `Router.learn` found, and whether the router now uses it.
+
+    Example:
+        >>> report = Router("schemas/examples").learn([{"query": "brolly?", "needs": [["get_forecast"]]}])
+        >>> report.adopted  # one row is too few to tell
+        False
+    """
 
     adopted: bool
     rows: int

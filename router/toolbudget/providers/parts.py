@@ -71,7 +71,15 @@ class Message(NamedTuple):
 
 
 class ModelCall(NamedTuple):
-    """A call in a model's reply."""
+    """A call in a model's reply.
+
+    Example:
+        >>> body = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "hi"}]}
+        >>> turn = Conversation(Router("schemas/examples")).prepare(body)
+        >>> call = {"id": "1", "function": {"name": "get_forecast", "arguments": "{}"}}
+        >>> turn.calls({"choices": [{"message": {"role": "assistant", "tool_calls": [call]}}]})[0].name
+        'get_forecast'
+    """
 
     id: str
     name: str

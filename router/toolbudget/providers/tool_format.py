@@ -14,7 +14,13 @@ FormatName = Literal["openai", "openai-responses", "anthropic", "gemini", "bedro
 
 @dataclass(frozen=True)
 class Repair:
-    """A change to a tool without which the provider would refuse the request."""
+    """A change to a tool without which the provider would refuse the request.
+
+    Example:
+        >>> tool = Tool("add_tags", schema={"type": "object", "properties": {"tags": {"type": "array"}}})
+        >>> Router([tool]).route("add_tags").repairs("openai")["add_tags"][0].pointer
+        ('properties', 'tags')
+    """
 
     kind: str
     pointer: Pointer

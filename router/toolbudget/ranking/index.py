@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from itertools import compress
-from operator import attrgetter, eq
+from itertools import compress, count
+from operator import attrgetter, eq, is_not
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from toolbudget.ranking.tool_text import server_words, shared_openings, summary
 from toolbudget.ranking.vectors import Progress, VectorStore, embed_groups
 from toolbudget.ranking.weights import Floats, unit
 from toolbudget.ranking.words import terms
-from toolbudget.tool import Tool
+from toolbudget.tool import Tool, is_same_definition
 
 MAX_EXAMPLES = 24
 _SERVER = attrgetter("server")
@@ -86,13 +86,19 @@ class Index:
 
     def _unchanged_rows(self, newer: "Index") -> Rows:
         """For each of `newer`'s tools, its row here if nothing about it has changed, or else -1."""
+        (tools, examples, skips), (new_tools, *new_rest) = self._sources, newer._sources
         if newer.row_of is self.row_of:  # the same ids in the same order, as after most changes
-            is_same = map(eq, zip(*self._sources, strict=True), zip(*newer._sources, strict=True))
-            return np.where(np.fromiter(is_same, bool), np.arange(len(self.ids)), -1)
-        tools, examples, skips = self._sources
+            is_same = map(eq, zip(examples, skips, strict=True), zip(*new_rest, strict=True))
+            rows = np.where(np.fromiter(is_same, bool), np.arange(len(self.ids)), -1)
+            for row in compress(count(), map(is_not, tools, new_tools)):
+                rows[row] = rows[row] if is_same_definition(tools[row], new_tools[row]) else -1
+            return rows
+
+        def is_unchanged(row: int, tool: Tool, *rest: object) -> bool:
+            return is_same_definition(tools[row], tool) and (examples[row], skips[row]) == rest
+
         pairs = zip(map(self.row_of.get, newer.row_of), zip(*newer._sources, strict=True), strict=True)
-        rows = [row if row is not None and (tools[row], examples[row], skips[row]) == new else -1 for row, new in pairs]
-        return np.array(rows, np.intp)
+        return np.array([row if row is not None and is_unchanged(row, *new) else -1 for row, new in pairs], np.intp)
 
 
 def _keywords(bags: list[Bag], previous: Keywords | None) -> Keywords:

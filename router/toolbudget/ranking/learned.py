@@ -22,7 +22,12 @@ _READ_VERSIONS = (1, 2)  # the first had a classifier and no call counts
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """What a router has learned. `to_bytes` gives the file that `learned=` and `load` read."""
+    """What a router has learned. `to_bytes` gives the file that `learned=` and `load` read.
+
+    Example:
+        >>> learned = Learned.from_bytes(Learned().to_bytes())  # or Learned.load(path)
+        >>> router = Router("schemas/examples", learned=learned)
+    """
 
     classifier: Classifier | None = None
     """From labelled requests."""

@@ -28,7 +28,15 @@ THREADS = min(8, os.cpu_count() or 1)
 
 
 class VectorStore(Protocol):
-    """Keeps embeddings and keywords, for `Router(vectors=)`. A key has 32 characters, and covers model and text."""
+    """Keeps embeddings and keywords, for `Router(vectors=)`. A key has 32 characters, and covers model and text.
+
+    Example:
+        >>> class InMemory(dict):
+        ...     def get(self, keys):
+        ...         return {key: self[key] for key in keys if key in self}
+        ...     put = dict.update
+        >>> router = Router("schemas/examples", vectors=InMemory())
+    """
 
     def get(self, keys: Sequence[str]) -> Mapping[str, bytes]: ...
 

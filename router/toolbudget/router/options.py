@@ -24,6 +24,11 @@ class BudgetOptions(TypedDict, total=False):
         window: The context window, in place of the model's own.
         max_share: The fraction of the window that tools may take; 0.08 by default.
         max_tokens: A ceiling in tokens, where it is lower than the share's.
+
+    Example:
+        >>> options: BudgetOptions = {"window": 8_000, "max_share": 0.05}
+        >>> Router("schemas/examples").route("will it rain in Lisbon?", **options).cost.tokens <= 400
+        True
     """
 
     model: str | None
@@ -47,6 +52,11 @@ class Options(BudgetOptions, PinsAndFilters, total=False):
         max_tools: How many to send when not; 5 by default.
         trim: The level to start from; `none` sends tools as they are, whatever the budget.
         abstain: Whether plain chat may get no tools.
+
+    Example:
+        >>> options: Options = {"max_tools": 2, "trim": "concise"}
+        >>> len(Router("schemas/examples").route("will it rain in Lisbon?", **options).ids)
+        2
     """
 
     format: FormatName | None

@@ -11,7 +11,7 @@ from toolbudget.lint.rewrite.file import NO_REWRITES, Rewrites
 from toolbudget.providers.table import get_format
 from toolbudget.selection.variants import ToolVariants
 from toolbudget.tokens.counter import Counter
-from toolbudget.tool import Json, Tool
+from toolbudget.tool import Json, Tool, is_same_definition
 
 if TYPE_CHECKING:
     import httpx2
@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 
 class Call(NamedTuple):
-    """A model's call, as the registered tool and its checked arguments."""
+    """A model's call, as the registered tool and its checked arguments.
+
+    Example:
+        >>> tool, arguments = Router("schemas/examples").resolve("get_forecast", '{"city": "Faro"}')
+        >>> tool.id, arguments
+        ('web/get_forecast', {'city': 'Faro'})
+    """
 
     tool: Tool
     arguments: Json
@@ -61,7 +67,7 @@ class PreparedCatalog:
             self._plain[family] = sizes.copy()
         now = self.catalog.by_id
         for id, old in previous.catalog.by_id.items() if previous else ():
-            if now.get(id) is not old and now.get(id) != old:
+            if now.get(id) is not old and not is_same_definition(old, now.get(id)):
                 self._variants.pop(id, None)
                 for sizes in self._plain.values():
                     sizes.pop(id, None)

@@ -19,14 +19,25 @@ Reason = Literal["ranked", "named", "pinned", "forced", "history"]
 
 
 class Match(NamedTuple):
-    """A tool's id, and the estimated chance that it is needed."""
+    """A tool's id, and the estimated chance that it is needed.
+
+    Example:
+        >>> Router("schemas/examples").rank("will it rain in Lisbon?")[0].id
+        'web/get_forecast'
+    """
 
     id: str
     score: float
 
 
 class Found(list[T]):
-    """The answer to a search, best first."""
+    """The answer to a search, best first.
+
+    Example:
+        >>> found = Router("schemas/examples").search(["weather forecast", "tune a piano"])
+        >>> found[0].id, list(found.unmatched)
+        ('web/get_forecast', ['tune a piano'])
+    """
 
     def __init__(self, best_first: Iterable[T] = (), unmatched: Iterable[str] = ()) -> None:
         super().__init__(best_first)
@@ -36,7 +47,13 @@ class Found(list[T]):
 
 @dataclass(frozen=True)
 class Picked:
-    """One tool of a selection: why it is there, and its tokens at the level that it was trimmed to."""
+    """One tool of a selection: why it is there, and its tokens at the level that it was trimmed to.
+
+    Example:
+        >>> picked = Router("schemas/examples").route("will it rain in Lisbon?").selected[0]
+        >>> picked.id, picked.reason, picked.trim
+        ('web/get_forecast', 'ranked', 'lossless')
+    """
 
     id: str
     score: float
@@ -57,7 +74,13 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Cost:
-    """The tokens of a request's tools, against the band of the window that they may take."""
+    """The tokens of a request's tools, against the band of the window that they may take.
+
+    Example:
+        >>> cost = Router("schemas/examples").route("will it rain in Lisbon?", model="gpt-4.1").cost
+        >>> cost.status, cost.saved > 0
+        ('under', True)
+    """
 
     tokens: int
     """The picked tools, plus `overhead`."""

@@ -21,7 +21,12 @@ _SPLIT_WINDOW = ("gpt-5", 400_000, 272_000)
 
 @dataclass(frozen=True)
 class Prices:
-    """US dollars per million tokens, or None where no price is known."""
+    """US dollars per million tokens, or None where no price is known.
+
+    Example:
+        >>> Prices(input=2.0, output=8.0).usd(500_000, 125_000)
+        2.0
+    """
 
     input: float | None = None
     cache_read: float | None = None
@@ -46,7 +51,13 @@ class Prices:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """A model's window and prices."""
+    """A model's window and prices.
+
+    Example:
+        >>> model = Router("schemas/examples").route("hi", model="gpt-4.1", window=8_000).cost.model
+        >>> model.window, model.window_source
+        (8000, 'given')
+    """
 
     name: str | None
     window: int

@@ -21,7 +21,13 @@ _MIN_TOKENS_SAVED = 100
 
 @dataclass(frozen=True)
 class Collapsed:
-    """What `collapse` gives."""
+    """What `collapse` gives.
+
+    Example:
+        >>> tools = load_tools("schemas/examples")
+        >>> len(collapse(tools).tools) <= len(tools)
+        True
+    """
 
     tools: list[Tool]
     """The catalog, with each merged tool in the place of its first member."""

@@ -43,7 +43,12 @@ class Group:
 
 @dataclass(frozen=True)
 class CollapseMap:
-    """Which tools were merged into which. `collapse` makes one, and `Router(collapse=)` takes it."""
+    """Which tools were merged into which. `collapse` makes one, and `Router(collapse=)` takes it.
+
+    Example:
+        >>> merged = collapse(load_tools("schemas/examples")).map  # or CollapseMap.load(path)
+        >>> router = Router("schemas/examples", collapse=merged)
+    """
 
     groups: tuple[Group, ...] = ()
 

@@ -22,7 +22,12 @@ _ALLOWANCES = {"concise": CONCISE, "minimal": MINIMAL}
 
 @dataclass(frozen=True)
 class Trimmed:
-    """A trimmed tool, and all that was taken out of it."""
+    """A trimmed tool, and all that was taken out of it.
+
+    Example:
+        >>> trim_with_report(Tool("wipe_disk", "Wipe a disk. Useful for tidying up.")).tool.description
+        'Wipe a disk.'
+    """
 
     tool: Tool
     removals: tuple[Removal, ...]

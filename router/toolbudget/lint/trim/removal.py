@@ -14,7 +14,12 @@ _count = remember_short(count_text)  # generators repeat themselves
 
 
 class Removal(NamedTuple):
-    """Something that trimming took out of a tool."""
+    """Something that trimming took out of a tool.
+
+    Example:
+        >>> trim_with_report(Tool("wipe_disk", "Wipe a disk. Useful for tidying up.")).removals[0].text
+        'Useful for tidying up.'
+    """
 
     kind: str
     pointer: Pointer
