@@ -110,7 +110,8 @@ class Turn:
         except ToolCallError as fault:
             note, is_error = str(fault), True
         # If some tools must make room, the matches that are loaded are named again, so that they are not among those.
-        new = [id for id in found if id not in (plan.ids if plan.has_room_for(found) else plan.listed)]
+        staying = plan.ids if plan.has_room_for(found) else plan.listed
+        new = [id for id in found if id not in staying]
         if call.is_tool_search:  # its answer can hold no words, and an empty one says that nothing fits
             fits = bool(found) and len(found.unmatched) < len(read_queries(call.arguments))
             new = (new or [id for id in found if id not in plan.listed][:1]) if fits else []

@@ -4,7 +4,6 @@ import json
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from urllib.parse import quote
 
 import httpx2
@@ -55,13 +54,13 @@ class Exchange:
 
     async def close(self) -> None:
         if self._is_streaming:  # it was cut short, but the request was still sent and billed
-            with suppress(*_SHAPE_FAULTS):
-                self._note_call(self._merger.response)
+            self._note_call(self._merger.response)
         self._record_call()
         await self._close_answer()
 
     def _note_call(self, response: Json) -> None:
-        rounds, seconds, self._is_streaming = self._rounds, time.perf_counter() - self._started, False
+        self._is_streaming = False
+        rounds, seconds = self._rounds, time.perf_counter() - self._started
         if rounds.sent:
             self._call = UpstreamCall(rounds.sent, rounds.turn, rounds.model, rounds.excluded, response, seconds)
 

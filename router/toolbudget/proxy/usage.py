@@ -60,14 +60,14 @@ class UsageLog:
         self._is_closed = True
 
     def _write(self, call: UpstreamCall) -> None:
-        request, _, model, _, response, seconds = call
+        request, response = call.request, call.response
         try:
-            count = count_request(request.body, model, format=request.format.name)
+            count = count_request(request.body, call.model, format=request.format.name)
             id = str(value_at(response, *request.layout.response_id) or "")
             record = usage_record(
                 count,
                 response if _has_usage(response) else None,
-                latency_ms=round(seconds * 1000, 1),
+                latency_ms=round(call.seconds * 1000, 1),
                 request_id=id or None,
                 budget=self._budget,
             )
@@ -80,13 +80,13 @@ class UsageLog:
             self._room.release()
 
     def _calls(self, call: UpstreamCall, count: RequestCount, id: str) -> ToolCalls | None:
-        request, turn, _, excluded, response, _ = call
+        request, turn = call.request, call.turn
         api, previous = request.api, request.get(*request.layout.previous_response)
         run = deepcopy(self._stored.get(str(previous))) if previous else RunCalls()
         # A list that is sent whole is not indexed, and a record is no reason to do so.
         router = turn.plan.all_tools.router() if turn and not turn.plan.whole else None
         offered = () if previous else count.per_tool
-        calls = read_calls(api, request.messages, reply_in(response, api), run, offered, router, excluded)
+        calls = read_calls(api, request.messages, reply_in(call.response, api), run, offered, router, call.excluded)
         if run and id and api.stores_response(request.body):
             self._stored[id] = run
         return calls

@@ -59,11 +59,8 @@ class Links:
     def keep_guesses(self, previous: "Links", is_outdated: NDArray[np.bool_]) -> None:
         """Take over the guesses for the same tools, so that the routes after a change need not make them again."""
         kept = np.flatnonzero(previous._is_known & ~(previous.is_written | self.is_written | is_outdated))
-        self._rows[kept], self._weights[kept], self._is_known[kept] = (
-            previous._rows[kept],
-            previous._weights[kept],
-            True,
-        )
+        self._rows[kept], self._weights[kept] = previous._rows[kept], previous._weights[kept]
+        self._is_known[kept] = True
 
     def is_written_link(self, row: int, side: int, other: int) -> bool:
         return bool(self.is_written[row] and other in self._rows[row, side][self._weights[row, side] > 0])

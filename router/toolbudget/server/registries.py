@@ -174,11 +174,12 @@ def _info(registry: Registry, request: Request) -> Json:
     error = files.error if files and registry.files else None
     if error and grant.within:  # the message may quote a tool that this key must not see
         error = "The service's log says why."
+    count = len(registry.tools(grant.within))
     return {
         "name": registry.name,
         "version": registry.view(grant.within).version,
-        "tools": len(registry.tools(grant.within)),
-        "excluded": len(registry.tools(grant.within)) - len(registry.scope(grant.within).tools),
+        "tools": count,
+        "excluded": count - len(registry.scope(grant.within).tools),
         "pinned": registry.pins(grant.within),
         "read_only": bool(registry.files),
         "policy": registry.policy.model_dump(),

@@ -24,9 +24,9 @@ class Collapsed:
     """What `collapse` gives.
 
     Example:
-        >>> tools = load_tools("schemas/examples")
-        >>> len(collapse(tools).tools) <= len(tools)
-        True
+        >>> collapsed = collapse([Tool("get_time"), Tool("send_mail")])  # these two have nothing to share
+        >>> [tool.name for tool in collapsed.tools], collapsed.map.groups
+        (['get_time', 'send_mail'], ())
     """
 
     tools: list[Tool]
