@@ -45,8 +45,8 @@ def page():
         names.sort(key=lambda name: "Args:" not in (public(name).__doc__ or ""))  # what a user builds comes first
         parts += [f"## {title}\n", " · ".join(f"[{name}](#{name.lower()})" for name in names) + "\n"]
         parts += map(_section, names)
-    rows = [(f"`{name}`", _bases(public(name)), _line(public(name).__doc__)) for name in errors]
-    return "\n".join([*parts, "## Errors\n", _table(("Error", "Is a", "Meaning"), rows)])
+    rows = [(f"[{name}](#{name.lower()})", _bases(public(name))) for name in errors]
+    return "\n".join([*parts, "## Errors\n", _table(("Error", "Is a"), rows), *map(_section, errors)])
 
 
 def _section(name):

@@ -39,14 +39,10 @@ def test_the_reference_is_current_and_whole():
     if os.environ.get("UPDATE_SCHEMAS"):
         stored.write_text(page, encoding="utf-8")
     assert stored.read_text(encoding="utf-8") == page, "run this test with UPDATE_SCHEMAS=1"
-    schemas = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "schemas").glob("*.json"))
     for name in reference.HOMES:
-        assert f"### {name}\n" in page or f"| `{name}` |" in page
+        assert f"### {name}\n" in page
         doc = reference.public(name).__doc__ or ""
-        assert not inspect.isclass(reference.public(name)) or (doc and not doc.startswith(f"{name}(")), name
-        # The docstring of a class in a published schema is its description there.
-        is_exempt = name.endswith("Error") or f'"title": "{name}"' in schemas
-        assert "Example:" in doc or is_exempt or not inspect.isclass(reference.public(name)), name
+        assert "Example:" in doc or not inspect.isclass(reference.public(name)), name
 
 
 @pytest.fixture(scope="module")

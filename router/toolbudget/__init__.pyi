@@ -29,7 +29,6 @@ from .errors import ToolCallError as ToolCallError
 from .errors import UnknownModelError as UnknownModelError
 from .fitting.fit import afit as afit
 from .fitting.fit import fit as fit
-from .fitting.memory import EmptySummaryError as EmptySummaryError
 from .fitting.memory import Memory as Memory
 from .fitting.result import Fitted as Fitted
 from .fitting.result import Omitted as Omitted

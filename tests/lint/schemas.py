@@ -4,6 +4,7 @@ import json
 
 from pydantic import TypeAdapter
 
+from toolbudget.docstrings import drop_examples
 from toolbudget.lint.diff.report import DiffReport
 from toolbudget.lint.report import LintReport
 from toolbudget.lint.rules import RULES
@@ -31,4 +32,6 @@ def _settings_schema() -> Json:
 def schema_files() -> dict[str, str]:
     schemas = {"config": _settings_schema(), "lint-report": TypeAdapter(LintReport).json_schema()}
     schemas["diff-report"] = TypeAdapter(DiffReport).json_schema()
+    for schema in schemas.values():
+        drop_examples([schema, *schema.get("$defs", {}).values()])
     return {f"{name}.schema.json": f"{json.dumps(_DIALECT | one, indent=2)}\n" for name, one in schemas.items()}

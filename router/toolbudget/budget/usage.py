@@ -43,7 +43,13 @@ class Tokens(BaseModel, extra="forbid"):
 
 
 class UsageRecord(BaseModel):
-    """One call of a model. Keys that are not named here are dropped, so that no text reaches a log or a database."""
+    """One call of a model. Keys that are not named here are dropped, so that no text reaches a log or a database.
+
+    Example:
+        >>> record = usage_record({"model": "gpt-4.1", "messages": [{"role": "user", "content": "hi"}]})
+        >>> record.model, record.tokens.tools
+        ('gpt-4.1', 0)
+    """
 
     request_id: Name
     model: Name | None

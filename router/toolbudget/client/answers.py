@@ -16,7 +16,16 @@ T = TypeVar("T")
 
 
 class ServiceError(ToolbudgetError):
-    """The service refused a request, or could not be reached, in which case `status` is None."""
+    """The service refused a request, or could not be reached, in which case `status` is None.
+
+    Example:
+        >>> try:
+        ...     with Client("http://127.0.0.1:8000") as client:
+        ...         client.resolve("get_forecast", {})
+        ... except ServiceError as error:
+        ...     print(error.status)
+        422
+    """
 
     def __init__(self, message: str, status: int | None = None, problem: Json | None = None) -> None:
         super().__init__(message)

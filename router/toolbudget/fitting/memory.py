@@ -44,7 +44,13 @@ and constraints, the most important first. Keep the old facts that still hold, a
 
 @dataclass(frozen=True)
 class Memory:
-    """What is remembered of a conversation's old turns."""
+    """What is remembered of a conversation's old turns.
+
+    Example:
+        >>> stored = Memory("They chose the blue one.", {"order": 88}, turns=4).to_dict()
+        >>> Memory(**stored).facts
+        {'order': 88}
+    """
 
     summary: str = ""
     facts: Json = field(default_factory=dict)

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Omitted:
-    """Something that `fit` left out or shortened."""
+    """Something that `fit` left out or shortened.
+
+    Example:
+        >>> old = [{"role": "user", "content": "word " * 3_000}, {"role": "assistant", "content": "ok"}]
+        >>> body = {"model": "gpt-4.1", "messages": [*old, {"role": "user", "content": "hi"}]}
+        >>> [(one.section, one.id) for one in fit(body, window=2_000).left_out]
+        [('history', 'messages[0:2]')]
+    """
 
     section: Literal["tools", "retrieval", "history"]
     id: str

@@ -27,7 +27,13 @@ class Place:
 
 @dataclass(frozen=True)
 class Finding:
-    """One error, or all of one rule's warnings or advice for one file. Its own place is the first of `places`."""
+    """One error, or all of one rule's warnings or advice for one file. Its own place is the first of `places`.
+
+    Example:
+        >>> finding = lint_tools([Tool("cancel")]).findings[0]
+        >>> finding.tool, finding.rule
+        ('cancel', 'missing-description')
+    """
 
     rule: str
     severity: Severity
@@ -52,7 +58,13 @@ class Summary:
 
 @dataclass(frozen=True)
 class LintReport:
-    """What `toolbudget lint --format json` prints and `POST /v1/lint` answers."""
+    """What `toolbudget lint --format json` prints and `POST /v1/lint` answers.
+
+    Example:
+        >>> report = lint_tools([Tool("cancel", "Cancel an order.")])
+        >>> report.passed, report.summary.errors
+        (True, 0)
+    """
 
     __pydantic_config__: ClassVar[Json] = {"use_attribute_docstrings": True}  # for the published schema
 

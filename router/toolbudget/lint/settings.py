@@ -17,7 +17,12 @@ _FLAGS_ONLY = ("connect", "import")
 
 @dataclass(frozen=True)
 class Settings:
-    """Settings of `toolbudget lint`. Paths are relative to the file that names them."""
+    """Settings of `toolbudget lint`. Paths are relative to the file that names them.
+
+    Example:
+        >>> lint_tools([Tool("cancel")], Settings(fail_on=["missing-description"])).passed
+        False
+    """
 
     __pydantic_config__: ClassVar[Json] = {"use_attribute_docstrings": True}  # for the published schema
 

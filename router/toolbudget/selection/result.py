@@ -65,7 +65,13 @@ class Picked:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A tool that was wanted and did not fit."""
+    """A tool that was wanted and did not fit.
+
+    Example:
+        >>> picked = Router("schemas/examples").route("will it rain in Lisbon?", max_tokens=20)
+        >>> picked.left_out[0].id
+        'web/get_forecast'
+    """
 
     id: str
     tokens: int

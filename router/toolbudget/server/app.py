@@ -8,6 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from toolbudget import __version__
 from toolbudget.budget.usage import UsageRecord
+from toolbudget.docstrings import drop_examples
 from toolbudget.server import (
     count,
     feedback,
@@ -76,6 +77,7 @@ class ServiceApp(FastAPI):
             [(Problem, "validation"), (UsageRecord, "validation")], ref_template="#/components/schemas/{model}"
         )
         spec["components"]["schemas"] |= shared["$defs"]
+        drop_examples(spec["components"]["schemas"].values())
         spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         spec["security"] = [{"key": []}, {}]
         return spec

@@ -21,7 +21,13 @@ _remembered: dict[bytes, int] = {}
 
 @dataclass(frozen=True)
 class RequestCount:
-    """The input tokens of a request. The six sections add up to `total`."""
+    """The input tokens of a request. The six sections add up to `total`.
+
+    Example:
+        >>> count = count_request({"model": "gpt-4.1", "messages": [{"role": "user", "content": "hi"}]})
+        >>> count.total, count.tools
+        (8, 0)
+    """
 
     total: int
     system: int

@@ -51,7 +51,13 @@ COMPATIBLE: dict[ChangeKind, str] = {
 
 @dataclass(frozen=True)
 class DiffChange:
-    """One change to one tool."""
+    """One change to one tool.
+
+    Example:
+        >>> (change,) = diff_tools([Tool("pay"), Tool("cancel")], [Tool("pay")]).changes
+        >>> change.tool, change.kind, change.breaking
+        ('cancel', 'tool-removed', True)
+    """
 
     kind: ChangeKind
     breaking: bool
@@ -78,7 +84,13 @@ class DiffSummary:
 
 @dataclass(frozen=True)
 class DiffReport:
-    """What `toolbudget diff --format json` prints."""
+    """What `toolbudget diff --format json` prints.
+
+    Example:
+        >>> report = diff_tools([Tool("pay")], [Tool("pay"), Tool("cancel")])
+        >>> report.passed, report.summary.tools_after
+        (True, 2)
+    """
 
     __pydantic_config__: ClassVar[Json] = {"use_attribute_docstrings": True}  # for the published schema
 
