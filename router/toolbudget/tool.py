@@ -89,6 +89,10 @@ class Tool:
         return "note " in f"{self.description}{self.schema}"
 
 
-def is_same_definition(one: Tool, other: Tool | None) -> bool:
+def is_same_json(one: object, other: object) -> bool:
     """`==` takes 1 for true, and ignores the order of parameters, though a model is sent both as they are."""
-    return one is other or (one == other and repr((one.schema, one.extras)) == repr((other.schema, other.extras)))
+    return one == other and repr(one) == repr(other)
+
+
+def is_same_definition(one: Tool, other: Tool | None) -> bool:
+    return one is other or (one == other and is_same_json((one.schema, one.extras), (other.schema, other.extras)))

@@ -112,6 +112,16 @@ async def test_list_changes_are_followed(servers, server):
         assert "no tool is named" in error(await call(client, "s/echo"))
 
 
+async def test_a_change_that_python_takes_for_equal_is_followed(servers):
+    async with servers.add("s").client(pinned=["get_forecast"]) as client:
+        for default in (1, True):
+            tool = FORECAST | {"inputSchema": {"type": "object", "properties": {"hourly": {"default": default}}}}
+            await call(client, "s/relist", {"add": [tool], "remove": "get_forecast"})
+            await find(client, "weather forecast")
+            schema = (await listed(client))["get_forecast"].input_schema
+            assert type(schema["properties"]["hourly"]["default"]) is type(default)
+
+
 async def test_a_tool_that_stops_being_read_only_is_refused_at_once(servers):
     async with servers.add("s").client() as client:
         await call(client, "s/relist", {"add": [{"name": "echo"}], "remove": "echo"})

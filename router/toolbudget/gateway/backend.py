@@ -22,7 +22,7 @@ from toolbudget.providers.mcp import needs_task
 from toolbudget.sources.mcp_config import ServerEntry
 from toolbudget.sources.mcp_connection import Connection
 from toolbudget.sources.mcp_servers import START_SECONDS, server_tool
-from toolbudget.tool import Json, Tool
+from toolbudget.tool import Json, Tool, is_same_json
 
 _log = logging.getLogger("toolbudget")
 _FIRST_PAUSE, _SHORT_PAUSE, _LONGEST_PAUSE = 0.1, 2.0, 60.0
@@ -179,7 +179,7 @@ class Backend:
                 self._set_trouble("it is not answering")
 
     def _take(self, listed: list[Any]) -> None:
-        if listed == self._listed:
+        if is_same_json(listed, self._listed):
             return
         tools: dict[str, Tool] = {}
         for at, entry in enumerate(listed):

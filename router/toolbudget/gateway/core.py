@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
+from operator import is_
 from pathlib import Path
 from typing import Unpack
 
@@ -269,7 +270,7 @@ class Gateway:
 
     def _on_change(self) -> None:
         lists = [backend.tools for backend in self.backends.values()]
-        if lists != self._lists:
+        if self._lists is None or not all(map(is_, lists, self._lists)):  # a backend keeps a list that is unchanged
             self._lists = lists
             unlisted = {name for name, backend in self.backends.items() if backend.tools is None}
             listed = {tool.id: tool for tools in lists for tool in tools or () if self._allows(tool)}

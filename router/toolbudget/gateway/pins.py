@@ -22,7 +22,7 @@ from toolbudget.lint.rewrite.file import NO_REWRITES, Rewrites
 from toolbudget.lint.trim import TrimLevel
 from toolbudget.providers.mcp import MCP, SCHEMA_KEY
 from toolbudget.providers.mcp.clients import OUTPUT_KEY
-from toolbudget.tool import Json, Tool
+from toolbudget.tool import Json, Tool, is_same_definition, is_same_json
 
 _VERSION = 1
 ListLevel = Literal["none", TrimLevel]
@@ -61,12 +61,13 @@ class Pins:
         before, self.tools = self.entries, {names[id]: tool for id, tool in found.items()}
         self._written = {name: self._write(tool, name) for name, tool in self.tools.items()}
         self.entries = [entry for _, entry in self._written.values()]
-        if self.entries != before and list(found.values()) != self.remembered:
+        is_changed = not is_same_json(self.entries, before)
+        if is_changed and list(found.values()) != self.remembered:
             self._remember(list(found.values()))
-        return self.entries != before
+        return is_changed
 
     def _write(self, tool: Tool, name: str) -> tuple[Tool, Json]:
-        if (written := self._written.get(name)) and written[0] == tool:  # trimming takes a while
+        if (written := self._written.get(name)) and is_same_definition(tool, written[0]):  # trimming takes a while
             return written
         level, rewrites = self._level, self._rewrites
         return tool, _entry(
