@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -74,15 +74,15 @@ def read_calls(
     run: RunCalls | None,
     offered: Collection[str] = (),
     router: "Router | None" = None,
-    excluded: Collection[str] = (),
+    is_excluded: Callable[[ModelCall], bool] = lambda _: False,
 ) -> ToolCalls | None:
     """None if the reply called nothing.
 
     `run` is what came before `messages`, or None if that is not known. It is brought up to the end of the reply.
     `offered` names all the tools that the model could see, if they are known.
-    Calls of the `excluded` tools are left out, since they never ran and no search could have found them.
+    Calls of excluded tools are left out, since they never ran and no search could have found them.
     """
-    made = [call for call in api.calls(reply) if call.qualified_name not in excluded]
+    made = [call for call in api.calls(reply) if not is_excluded(call)]
     searches = sum(map(_is_search, made))
     named = [call for call in made if not _is_search(call) and _NAME.fullmatch(call.qualified_name)][:MOST_NAMES]
     called = [call.qualified_name for call in named]

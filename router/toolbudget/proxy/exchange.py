@@ -62,7 +62,7 @@ class Exchange:
         self._is_streaming = False
         rounds, seconds = self._rounds, time.perf_counter() - self._started
         if rounds.sent:
-            self._call = UpstreamCall(rounds.sent, rounds.turn, rounds.model, rounds.excluded, response, seconds)
+            self._call = UpstreamCall(rounds.sent, rounds.turn, rounds.model, rounds.is_excluded, response, seconds)
 
     def _record_call(self) -> None:
         """Only once the app has the end of the response, since counting would take the interpreter from it."""

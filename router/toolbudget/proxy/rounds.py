@@ -74,10 +74,8 @@ class Rounds:
         """Whether the reply may hold a call that the app must not see."""
         return self.is_routed or bool(self.turn and self._own and self._own.filters)
 
-    @property
-    def excluded(self) -> set[str]:
-        """The tools of the app's list that a filter took out."""
-        return self._own.filtered_out if self._own else set()
+    def is_excluded(self, call: ModelCall) -> bool:
+        return bool(self._own and self._own.filters and self._own.is_excluded(self._app, call))
 
     def headers(self) -> RawHeaders:
         facts: Json = {"mode": "untouched", "note": self._note}
@@ -255,8 +253,8 @@ class Rounds:
         return self.turn.is_search(call) or bool(self._refusal(call))
 
     def _refusal(self, call: ModelCall) -> str | None:
-        assert self.turn and self._own
-        if self._own.filters and self._own.is_excluded(self._app, call):  # the app would run it
+        assert self.turn
+        if self.is_excluded(call):  # the app would run it
             return NOT_ALLOWED
         return None if self._has_sent_all else self.turn.plan.refusal(call.qualified_name)
 

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
@@ -19,6 +19,7 @@ from toolbudget.budget.usage import usage_record
 from toolbudget.conversation.turn import Turn
 from toolbudget.errors import InputError
 from toolbudget.formats.request import Request
+from toolbudget.providers.parts import ModelCall
 from toolbudget.providers.values import value_at
 from toolbudget.tokens.request import RequestCount, count_request
 from toolbudget.tool import Json
@@ -32,7 +33,7 @@ class UpstreamCall(NamedTuple):
     request: Request
     turn: Turn | None
     model: str | None
-    excluded: Collection[str]
+    is_excluded: Callable[[ModelCall], bool]
     response: Json
     seconds: float
 
@@ -86,7 +87,7 @@ class UsageLog:
         # A list that is sent whole is not indexed, and a record is no reason to do so.
         router = turn.plan.all_tools.router() if turn and not turn.plan.whole else None
         offered = () if previous else count.per_tool
-        calls = read_calls(api, request.messages, reply_in(call.response, api), run, offered, router, call.excluded)
+        calls = read_calls(api, request.messages, reply_in(call.response, api), run, offered, router, call.is_excluded)
         if run and id and api.stores_response(request.body):
             self._stored[id] = run
         return calls
