@@ -2,6 +2,7 @@ import asyncio
 import doctest
 import inspect
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -32,6 +33,25 @@ def test_dir_shows_every_error_and_the_version_and_imports_nothing():
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert set(shown) == {*toolbudget.__all__, "__version__"} >= {one for one in vars(errors) if one.endswith("Error")}
     assert f'version = "{toolbudget.__version__}"' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_the_type_of_every_public_field_is_public():
+    internal = {
+        "CallCounts",
+        "Classifier",
+        "Examples",
+        "HttpOperation",
+        "MergedOperations",
+        "PreparedCatalog",
+        "Source",
+    }
+    sources = (path.read_text(encoding="utf-8") for path in (ROOT / "router" / "toolbudget").rglob("*.py"))
+    ours = {name for source in sources for name in re.findall(r"^class (\w+)", source, re.MULTILINE)}
+    classes = {base for name in toolbudget.__all__ for base in getattr(reference.public(name), "__mro__", ())}
+    fields = (field for one in classes if one.__name__ in ours for field in inspect.get_annotations(one).items())
+    # As text, since some types are imported only for type checkers.
+    met = {word for name, hint in fields if not name.startswith("_") for word in re.findall(r"\w+", str(hint))}
+    assert (met & ours) - set(toolbudget.__all__) == internal
 
 
 def test_the_reference_is_current_and_whole():

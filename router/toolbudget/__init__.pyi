@@ -1,8 +1,11 @@
 from .budget.alerts import Alert as Alert
+from .budget.alerts import Growth as Growth
 from .budget.alerts import Watch as Watch
+from .budget.calls import ToolCalls as ToolCalls
 from .budget.log import append_usage as append_usage
 from .budget.shares import Budget as Budget
 from .budget.shares import Share as Share
+from .budget.usage import Tokens as Tokens
 from .budget.usage import UsageRecord as UsageRecord
 from .budget.usage import usage_record as usage_record
 from .catalog import Filter as Filter
@@ -33,22 +36,35 @@ from .fitting.memory import Memory as Memory
 from .fitting.result import Fitted as Fitted
 from .fitting.result import Omitted as Omitted
 from .learning.outcome import LearnReport as LearnReport
+from .lint.baseline import Baseline as Baseline
+from .lint.baseline import Comparison as Comparison
+from .lint.baseline import Difference as Difference
+from .lint.breakdown import Breakdown as Breakdown
+from .lint.breakdown import Row as Row
 from .lint.collapse import Collapsed as Collapsed
 from .lint.collapse import CollapseMap as CollapseMap
 from .lint.collapse import collapse as collapse
+from .lint.collapse.mapping import Group as Group
+from .lint.collapse.mapping import Member as Member
 from .lint.diff import diff_tools as diff_tools
 from .lint.diff.report import DiffChange as DiffChange
 from .lint.diff.report import DiffReport as DiffReport
+from .lint.diff.report import DiffSummary as DiffSummary
 from .lint.report import Finding as Finding
 from .lint.report import LintReport as LintReport
+from .lint.report import Place as Place
+from .lint.report import Summary as Summary
+from .lint.rewrite.file import Rewrite as Rewrite
 from .lint.rewrite.file import Rewrites as Rewrites
 from .lint.run import lint_tools as lint_tools
+from .lint.run import make_baseline as make_baseline
 from .lint.settings import Settings as Settings
 from .lint.trim import TrimLevel as TrimLevel
 from .lint.trim import Trimmed as Trimmed
 from .lint.trim import trim_tool as trim_tool
 from .lint.trim import trim_with_report as trim_with_report
 from .lint.trim.removal import Removal as Removal
+from .lint.worst_turn import WorstTurn as WorstTurn
 from .llm import ChatModel as ChatModel
 from .providers.parts import ModelCall as ModelCall
 from .providers.tool_format import FormatName as FormatName
@@ -75,6 +91,8 @@ from .tokens.models import Prices as Prices
 from .tokens.models import describe_model as describe_model
 from .tokens.request import RequestCount as RequestCount
 from .tokens.request import count_request as count_request
+from .tokens.sections import Uncounted as Uncounted
+from .tool import Origin as Origin
 from .tool import Tool as Tool
 
 __version__: str

@@ -28,7 +28,12 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Origin:
-    """A place in a source. Its line is only worked out when asked for."""
+    """A place in a source. Its line is only worked out when asked for.
+
+    Example:
+        >>> print(load_tools("schemas/examples/billing.json")[0].origin)
+        schemas/examples/billing.json:3
+    """
 
     source: Source
     pointer: Pointer

@@ -20,6 +20,13 @@ _MOST_TOOLS_REMEMBERED = 50_000
 
 @dataclass(frozen=True)
 class Growth:
+    """The tool that an `Alert` about the tools names as its likeliest cause.
+
+    Example:
+        >>> print(Growth("search", before=200, after=1_400))
+        search grew from 200 to 1,400 tokens
+    """
+
     tool: str
     before: int
     """0 for a tool that is new, and equal to `after` where no tool grew and this is the largest."""

@@ -12,6 +12,13 @@ _SEARCH_TOOL = re.compile(r"find_(more_)*tools")
 
 
 class ToolCalls(BaseModel):
+    """Which tools a reply called, and after which.
+
+    Example:
+        >>> ToolCalls(called=["get_order", "refund"], earlier=["get_order"]).first
+        ['refund']
+    """
+
     called: Names = []
     """In order. Searches are not among them."""
     earlier: Names | None = None

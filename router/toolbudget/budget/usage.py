@@ -26,7 +26,12 @@ Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class Tokens(BaseModel, extra="forbid"):
-    """A misspelled section is refused, since it would otherwise read as zero."""
+    """A call's tokens by section. A misspelled section is refused, since it would otherwise read as zero.
+
+    Example:
+        >>> Tokens(system=200, tools=900, output_actual=50).input
+        1100
+    """
 
     system: Count = 0
     tools: Count = 0

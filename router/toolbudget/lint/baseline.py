@@ -22,7 +22,13 @@ Found = tuple[str, Violation]
 
 @dataclass(frozen=True)
 class Difference:
-    """A tool's tokens then and now; null where it did not exist."""
+    """A tool's tokens then and now; null where it did not exist.
+
+    Example:
+        >>> (added,) = diff_tools([Tool("pay")], [Tool("pay"), Tool("cancel")]).tokens
+        >>> added.tool, added.before, added.after > 0
+        ('cancel', None, True)
+    """
 
     tool: str
     before: int | None
@@ -31,7 +37,13 @@ class Difference:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The linted servers against the baseline."""
+    """The linted servers against the baseline.
+
+    Example:
+        >>> since = lint_tools([Tool("cancel"), Tool("pay")], baseline=make_baseline([Tool("cancel")])).baseline
+        >>> since.known, [one.tool for one in since.changed]
+        (1, ['pay'])
+    """
 
     known: int
     """How many places the baseline let pass."""
@@ -41,6 +53,14 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Baseline:
+    """The findings and sizes that a catalog was let in with. `make_baseline` makes one, and `Baseline.load` reads one.
+
+    Example:
+        >>> baseline = make_baseline([Tool("cancel")])
+        >>> list(baseline.tools), list(baseline.known)
+        (['cancel'], ['missing-description'])
+    """
+
     tools: dict[str, int]
     """Tokens by tool id."""
     known: dict[str, dict[str, list[int]]]

@@ -10,7 +10,13 @@ from toolbudget.walk import copy_json, walk
 
 @dataclass(frozen=True)
 class Row:
-    """The tokens of a tool, a server or the whole catalog. The four fields add up to `tokens`."""
+    """The tokens of a tool, a server or the whole catalog. The four fields add up to `tokens`.
+
+    Example:
+        >>> (row,) = lint_tools([Tool("cancel", "Cancel an order.")]).tokens.tools
+        >>> row.name, row.enums, row.description + row.structure == row.tokens
+        ('cancel', 0, True)
+    """
 
     name: str
     tools: int
@@ -24,7 +30,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Largest first."""
+    """Where a catalog's tokens go, by server and by tool, largest first.
+
+    Example:
+        >>> tokens = lint_tools([Tool("pay"), Tool("cancel", "Cancel an order.")]).tokens
+        >>> tokens.total.tools, [row.name for row in tokens.tools]
+        (2, ['cancel', 'pay'])
+    """
 
     total: Row
     servers: list[Row]

@@ -14,7 +14,13 @@ REPORT_VERSION = 1
 
 @dataclass(frozen=True)
 class Place:
-    """One spot in one tool."""
+    """One spot in one tool.
+
+    Example:
+        >>> (place,) = lint_tools([Tool("cancel")]).findings[0].places
+        >>> place.tool, place.path
+        ('cancel', 'description')
+    """
 
     tool: str
     path: str
@@ -48,6 +54,14 @@ class Finding:
 
 @dataclass(frozen=True)
 class Summary:
+    """The totals of a `LintReport`, and the limit that each tool was held to.
+
+    Example:
+        >>> summary = lint_tools([Tool("cancel", "Cancel an order.")], Settings(max_tool_tokens=5)).summary
+        >>> summary.tools, summary.max_tool_tokens, summary.errors
+        (1, 5, 1)
+    """
+
     tools: int
     tokens: int
     max_tool_tokens: int

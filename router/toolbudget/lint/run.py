@@ -61,6 +61,13 @@ def lint_in_processes(
 
 
 def make_baseline(tools: Iterable[Tool], settings: Settings | None = None) -> Baseline:
+    """Record the tools' findings and sizes, so that `lint_tools` reports only what is new or has grown.
+
+    Example:
+        >>> report = lint_tools([Tool("cancel"), Tool("pay")], baseline=make_baseline([Tool("cancel")]))
+        >>> [place.tool for finding in report.findings for place in finding.places]
+        ['pay']
+    """
     catalog = _catalog(tools, settings)
     return Baseline.of(catalog, _problems(catalog))
 

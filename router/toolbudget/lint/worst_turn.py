@@ -14,7 +14,13 @@ _TOOLS_A_TURN = 5
 
 @dataclass(frozen=True)
 class WorstTurn:
-    """The five largest tools together, against the tools' share of a window."""
+    """The five largest tools together, against the tools' share of a window.
+
+    Example:
+        >>> worst = lint_tools(load_tools("schemas/examples")).worst_turn
+        >>> len(worst.tools), worst.tokens < worst.ceiling
+        (5, True)
+    """
 
     tools: list[str]
     tokens: int

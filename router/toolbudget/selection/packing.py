@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from toolbudget.errors import InputError
-from toolbudget.lint.trim import LEVELS
+from toolbudget.lint.trim import LEVELS, TrimLevel
 from toolbudget.selection.result import LeftOut
 from toolbudget.selection.variants import UNTRIMMED
+
+_Level = TrimLevel | Literal["none"]
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,9 @@ class Packer:
     """Counts a tool, by its id, at a trim level."""
     fits: Callable[[int], bool]
     ceiling: int
-    trim: str
+    trim: _Level
 
-    def pack(self, kept: Collection[str], ranked: Sequence[str], count: int) -> tuple[dict[str, str], list[LeftOut]]:
+    def pack(self, kept: Collection[str], ranked: Sequence[str], count: int) -> tuple[dict[str, _Level], list[LeftOut]]:
         """The trim level of all of `kept` and of the first `count` of `ranked` that fit."""
         levels = self._levels()
         chosen = dict.fromkeys([*kept, *ranked[:count]], levels[0])
@@ -35,14 +38,14 @@ class Packer:
                 left_out.append(LeftOut(id, tokens, reason))
         return self._trim_least(list(chosen), levels), left_out
 
-    def _levels(self) -> Sequence[str]:
+    def _levels(self) -> Sequence[_Level]:
         if self.trim == UNTRIMMED:
             return [UNTRIMMED]
         if self.trim not in LEVELS:
             raise InputError(f"unknown trim level {self.trim!r}; use one of {', '.join((UNTRIMMED, *LEVELS))}")
         return LEVELS[LEVELS.index(self.trim) :]
 
-    def _trim_least(self, ids: list[str], levels: Sequence[str]) -> dict[str, str]:
+    def _trim_least(self, ids: list[str], levels: Sequence[_Level]) -> dict[str, _Level]:
         """Step up a level at a time, biggest saving first, until the list fits."""
         chosen = dict.fromkeys(ids, levels[0])
         for level in levels[1:]:
@@ -52,5 +55,5 @@ class Packer:
                     chosen[id] = level
         return chosen
 
-    def _fit(self, levels: dict[str, str]) -> bool:
+    def _fit(self, levels: dict[str, _Level]) -> bool:
         return self.fits(sum(self.tokens(id, level) for id, level in levels.items()))

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeVar
 from toolbudget.budget.shares import Share, Status
 from toolbudget.errors import ToolCallError
 from toolbudget.formats.write import ProviderTool, repair_entries, wrap_entries, write_tools
+from toolbudget.lint.trim import TrimLevel
 from toolbudget.lint.trim.dedupe import dedupe_tools
 from toolbudget.providers.table import get_format
 from toolbudget.providers.tool_format import FormatName, Repair
@@ -60,7 +61,7 @@ class Picked:
     """The estimated chance that the rest of the turn needs this tool."""
     tokens: int
     reason: Reason
-    trim: str
+    trim: TrimLevel | Literal["none"]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class RequestCount:
     """The high end of `total`, with an allowance for each uncounted part, and for an open model's host."""
     output_limit: int | None
     model: str | None
-    format: str
+    format: FormatName
     method: str
     error: float
     """The expected relative error: half of the recorded bills were nearer than this, and 90% than `error_p90`."""

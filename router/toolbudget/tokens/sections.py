@@ -23,7 +23,13 @@ _SECTION_OF = {"reasoning": "scratch", "document": "retrieval"}
 
 @dataclass(frozen=True)
 class Uncounted:
-    """A part whose tokens cannot be known from the body: media, a built-in tool, reasoning or stored state."""
+    """A part whose tokens cannot be known from the body: media, a built-in tool, reasoning or stored state.
+
+    Example:
+        >>> (part,) = count_request({"model": "gpt-4.1", "input": "hi", "tools": [{"type": "web_search"}]}).uncounted
+        >>> part.what, part.where
+        ('built-in tool web_search', 'tools')
+    """
 
     what: str
     where: str

@@ -22,6 +22,14 @@ MAP_VERSION = 1
 
 @dataclass(frozen=True)
 class Member:
+    """An original tool in a `Group`. Its fingerprint tells whether it has changed since the collapse.
+
+    Example:
+        >>> before, after = Member.of(Tool("cancel")), Member.of(Tool("cancel", "Cancel an order."))
+        >>> before.id, before.fingerprint == after.fingerprint
+        ('cancel', False)
+    """
+
     id: str
     name: str
     schema: Json
@@ -35,6 +43,15 @@ class Member:
 
 @dataclass(frozen=True)
 class Group:
+    """A merged tool, and the original that each of its modes stands for.
+
+    Example:
+        >>> schema = {"properties": {f"filter_{at}": {"type": "string"} for at in range(20)}}
+        >>> tools = [Tool(f"list_{state}_orders", f"List {state} orders.", schema) for state in ("open", "closed")]
+        >>> [(group.parameter, sorted(group.modes)) for group in collapse(tools).map.groups]
+        [('mode', ['closed', 'open'])]
+    """
+
     tool: Tool
     parameter: str
     """The name of the `mode` parameter, which differs if a member has one of its own."""

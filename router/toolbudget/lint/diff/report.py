@@ -72,6 +72,14 @@ class DiffChange:
 
 @dataclass(frozen=True)
 class DiffSummary:
+    """The totals of a `DiffReport`.
+
+    Example:
+        >>> summary = diff_tools([Tool("pay"), Tool("cancel")], [Tool("pay")]).summary
+        >>> summary.tools_before, summary.tools_after, summary.breaking
+        (2, 1, 1)
+    """
+
     tools_before: int
     tools_after: int
     tokens_before: int

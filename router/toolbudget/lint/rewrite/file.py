@@ -37,7 +37,13 @@ def fingerprint(tool: Tool) -> str:
 
 @dataclass(frozen=True)
 class Rewrite:
-    """New descriptions for one version of one tool."""
+    """New descriptions for one version of one tool.
+
+    Example:
+        >>> rewrite = Rewrite("cancel", "cancel", fingerprint="", after={"schema/properties/order/description": "Id."})
+        >>> rewrite.fits({"properties": {"order": {}}}), rewrite.fits({"properties": {}})
+        (True, False)
+    """
 
     id: str
     name: str
