@@ -8,8 +8,8 @@ from anthropic.types import Message
 from benchmarks.provider_model import Setup
 from tests.conversation.agent import APPENDING, LISTING, REFUND_CALL, Agent, user
 from tests.conversation.providers import MISLEADING, POST, REFUND, SEARCH, TOOLS, WANTS, Provider, entries
-from toolbudget import Conversation, Filter, Router
-from toolbudget.errors import ToolCallError
+from toolbudget import Conversation, Filter, Router, Tool
+from toolbudget.errors import InputError, ToolCallError
 from toolbudget.providers.parts import ModelCall
 
 
@@ -20,6 +20,23 @@ def test_permissions_hold_for_picks_searches_and_calls(router):
     assert not any(word in json.dumps([turn.body, found]) for word in ("refund_payment", "get_forecast", "billing"))
     with pytest.raises(ToolCallError, match="no tool is named"):
         turn.resolve(*WANTS[REFUND])
+
+
+def test_a_routers_tool_that_the_app_removes_in_a_message_is_never_brought_back(router):
+    def prepare(name):
+        removal = {"type": "configuration_update", "tools": {"remove": [{"type": "function", "name": name}]}}
+        return Conversation(router).prepare({"model": "gpt-5.6", "input": [removal, *user(REFUND)]})
+
+    with pytest.raises(InputError, match=r"input\[0\] adds or removes a Router's tools"):
+        prepare("refund_payment")
+    assert "billing/refund_payment" in prepare("the_apps_own").ids
+
+
+def test_a_model_that_must_call_one_of_a_routers_tools_can_end_the_run(router):
+    conversation = Conversation(Router([*router.tools, Tool("final_result")], lazy=True), window=8_000)
+    body = {"model": "gpt-4.1", "messages": user(REFUND)}
+    assert "final_result" not in conversation.prepare(body).ids
+    assert "final_result" in conversation.prepare(body | {"tool_choice": "required"}).ids
 
 
 def test_bad_calls_get_errors_and_run_nothing(router):

@@ -124,6 +124,18 @@ def test_a_call_of_an_excluded_tool_is_hidden_wherever_the_app_declared_it(send,
     assert "no such tool here" in again["input"][-1]["output"]
 
 
+@pytest.mark.parametrize("has_a_list", [False, True])
+def test_an_excluded_tool_is_taken_out_of_the_apps_own_additions(send, proxy, has_a_list):
+    proxy.restart(exclude=["wipe"])
+    wipe, ping = (function(RESPONSES, name) for name in ("wipe", "ping"))
+    body = request(
+        RESPONSES, *({"type": "additional_tools", "tools": tools} for tools in ([wipe, ping], [wipe])), ASKED
+    )
+    response, sent = send(RESPONSES, body if has_a_list else body | {"tools": [{"type": "web_search"}]})
+    assert sent["input"][:2] == [{"type": "additional_tools", "tools": [ping]}, ASKED]
+    assert response.mode in ROUTED if has_a_list else "adds in its messages" in response.note
+
+
 CAUTION = {"role": "system", "content": "Ask before deleting.", "clear_at": "next_user_message"}
 
 
@@ -240,6 +252,48 @@ def test_a_streamed_search_is_sent_back_as_a_message_that_servers_take(send):
     message = {"role": "assistant", "content": None, "reasoning": "ab", "reasoning_details": details}
     assert sent["messages"][1] == message | {"tool_calls": [CALL]}
     assert "Done." in response.text and "90000" in response.text
+
+
+OWN_CALL = {"id": "own", "type": "function", "function": {"name": "refund_payment", "arguments": "{}"}}
+
+
+def in_pieces(call, index=0):
+    """Its name comes only in the second."""
+    pieces = {"id": call["id"], "type": "function", "function": {"name": ""}}, {"function": call["function"]}
+    return [delta(tool_calls=[piece | {"index": index}]) for piece in pieces]
+
+
+def calls_in(response):
+    chunks = (json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: {"))
+    return [call for chunk in chunks for call in chunk["choices"][0]["delta"].get("tool_calls", ())]
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        [delta(tool_calls=[call | {"index": 0}]) for call in (CALL, OWN_CALL)],
+        [delta(tool_calls=[call | {"index": 0}]) for call in (OWN_CALL, CALL)],
+        [*in_pieces(OWN_CALL), *in_pieces(CALL, 1)],
+        [delta(content=[{"type": "thinking"}]), delta(content="", tool_calls=[CALL, OWN_CALL])],
+    ],
+    ids=["one index", "one index, the search last", "late names", "blocks and text"],
+)
+def test_a_search_is_told_from_a_call_however_they_are_streamed(send, chunks):
+    response, _ = send(CHAT, request(CHAT, stream=True), streamed(*chunks))
+    assert calls_in(response) == [OWN_CALL | {"index": 0}]
+
+
+def test_blocks_and_text_of_two_rounds_are_one_reply(send):
+    blocks = [{"type": "text", "text": "Done."}]
+    response, _ = send(CHAT, request(CHAT), completion(content="Wait.", tool_calls=[CALL]), completion(content=blocks))
+    assert response.json()["choices"][0]["message"]["content"] == [{"type": "text", "text": "Wait.\n\n"}, *blocks]
+
+
+@pytest.mark.parametrize("end", ["", 'data: {"error": {"message": "overloaded"}}\n\ndata: [DONE]\n\n'])
+def test_a_stream_that_fails_after_a_search_starts_no_other_round(send, upstream, end):
+    events = f"data: {json.dumps(delta(tool_calls=[CALL]))}\n\n{end}"
+    response, _ = send(CHAT, request(CHAT, stream=True), Response(events, media_type="text/event-stream"))
+    assert len(upstream.requests) == 1 and response.text == end
 
 
 def test_a_search_is_answered_for_a_server_that_writes_blanks(send):

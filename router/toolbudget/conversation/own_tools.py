@@ -138,6 +138,10 @@ class OwnToolLists:
     ) -> None:
         self._settings, self._ranking, self._may_retry = settings, ranking or RankingOptions(), may_retry
 
+    def less_excluded_additions(self, request: Request) -> Request:
+        filters = self._settings.filters
+        return request.less_added_tools(lambda tool: is_filtered_out(tool, filters)) if filters else request
+
     def of(self, request: Request, written: bytes | None = None) -> OwnTools:
         """`written` is the list as JSON, if the caller has that. A list that was seen before is not parsed again."""
         paths = tuple(path for path in request.layout.tools if request.get(path) is not None)

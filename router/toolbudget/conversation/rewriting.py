@@ -53,7 +53,7 @@ class RequestWriter:
             history, additions_at = request.with_messages(messages).history, []
         context = RequestContext(
             api.format.name,
-            forced=all_tools.ids_of(request.tool_choice.names),
+            forced=all_tools.needed_by(request.tool_choice),
             other_count=len(others) + len(self.fixed),
             other_tokens=sum(costs.counter.tool(tool) for tool, _ in self.fixed),
             system_tokens=system_tokens(request),

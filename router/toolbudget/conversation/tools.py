@@ -14,7 +14,7 @@ from toolbudget.conversation.state import ToolListState
 from toolbudget.effects import ends_run
 from toolbudget.formats.write import repair_entries, write_entry
 from toolbudget.notes import holders_of_notes
-from toolbudget.providers.parts import Message
+from toolbudget.providers.parts import Message, ToolChoice
 from toolbudget.providers.table import APIS, get_format, is_strict
 from toolbudget.router import Router
 from toolbudget.router.options import MAX_TOOLS, RouterSettings
@@ -78,6 +78,12 @@ class ConversationTools:
 
     def ids_of(self, names: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self.id_of, names))))
+
+    def needed_by(self, choice: ToolChoice) -> list[str]:
+        """The tools that it names. A model that must call some tool needs the one that ends the run."""
+        if choice.names or not choice.is_required:
+            return self.ids_of(choice.names)
+        return self.once("final", lambda: [one.id for one in self.scope.tools if ends_run(one)])
 
     def name(self, id: str, format: str | None) -> str:
         """With no format, a framework sends the tool, under its own name unless that is shared."""

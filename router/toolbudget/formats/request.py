@@ -129,6 +129,15 @@ class Request:
             return self, lost
         return self.with_tool_list(kept) if kept else self.without_tools(), lost
 
+    def less_added_tools(self, is_unwanted: Callable[[Tool], bool]) -> "Request":
+        """The same for the tools that its messages bring."""
+
+        def less(entries: list[Any]) -> list[Any]:
+            return self.with_tool_list(entries).less_tools(is_unwanted)[0].tool_entries
+
+        messages = [kept for message in self.messages for kept in self.api.with_added(message, less)]
+        return self if messages == self.messages else self.with_messages(messages)
+
     def with_edited_tools(self, edit: Callable[[Tool, Json], Json]) -> "Request":
         """`edit` gets each function tool, wherever in the list it stands, and gives its definition."""
         entries = [_with_edited_members(entry, self._members(entry), edit) for entry in self.tool_entries]

@@ -249,6 +249,10 @@ class Api(ABC):
         """What the model sees of the tools that a message defines, as function tools."""
         return []
 
+    def with_added(self, message: Any, edit: Callable[[list[Any]], list[Any]]) -> list[Any]:
+        """The message with an edit to the list of tools that it defines, or nothing if it is then of no use."""
+        return [message]
+
     def referenced_item(self, message: Any) -> str | None:
         """The id of the stored item that a message stands for."""
         return None
@@ -323,8 +327,12 @@ class ProxiedApi(Api):
     """Optional fields that are refused unless the body repeats an earlier one, which routing cannot promise."""
 
     @abstractmethod
-    def serves(self, path: str, query: str) -> bool:
+    def serves(self, path: str) -> bool:
         """Whether a POST to this address asks a model for a reply."""
+
+    def unreadable_reply(self, path: str, query: str) -> str | None:
+        """What the address asks for, if that is a reply in which a search could not be hidden."""
+        return None
 
     def read_stream(self, events: Sequence[Json]) -> list[Json] | None:
         merger = self.merger(lambda _: False, lambda _: False)

@@ -79,7 +79,7 @@ class Proxy:
         target, caller = scope["raw_path"] + (b"?" + query if query else b""), self._hidden.caller(headers, query)
         if request.method == "GET" and b"stream=true" not in query and (shown := await self._stored(request, caller)):
             return shown
-        api = next((api for api in PROXIED_APIS if api.serves(path, query.decode("latin-1"))), None)
+        api = next((api for api in PROXIED_APIS if api.serves(path)), None)
         if not api or request.method != "POST":
             return await self._pass_on(request.method, target, *await _passed_on(request), cleanup)
         raw = await _read(request, MAX_BODY_BYTES)
@@ -87,8 +87,14 @@ class Proxy:
             return await self._pass_on("POST", target, end_to_end(headers), raw, cleanup)
 
         async def route() -> Response:
-            incoming = Incoming(content, api, caller, api.model_in(path))
+            obstacle = api.unreadable_reply(path, query.decode("latin-1"))
+            incoming = Incoming(content, api, caller, api.model_in(path), obstacle)
             rounds = await run_in_threadpool(Rounds, incoming, self._lists, self._hidden)
+            if obstacle:
+                kept = end_to_end(headers, b"content-length", b"content-encoding")
+                passed = await self._pass_on("POST", target, kept, rounds.content, cleanup)
+                passed.raw_headers += rounds.headers()
+                return passed
             exchange = Exchange(rounds, self._upstream, self._usage, target, end_to_end(headers, b"content-encoding"))
             cleanup.push_async_callback(exchange.close)
             return await exchange.respond()

@@ -33,11 +33,14 @@ class Incoming:
     caller: bytes
     model: str | None = None
     """Where the path names it."""
+    obstacle: str | None = None
+    """What the address asks for, if that rules routing out."""
 
 
 class Rounds:
     def __init__(self, incoming: Incoming, lists: OwnToolLists, hidden: HiddenTurns) -> None:
         self.api, self.model, self._caller, self._hidden = incoming.api, incoming.model, incoming.caller, hidden
+        self._lists = lists
         weakly = weakref.proxy(self)  # a cycle would keep each request's body until the next full collection
         self.merger = self.api.merger(lambda call: weakly._is_search(call), lambda name: weakly._is_added(name))
         self.content = self._raw = incoming.raw
@@ -54,8 +57,10 @@ class Rounds:
         self._has_forgotten = self._has_recovered = self._has_sent_all = False
         self._note = "the request has no function tools that can be routed"
         try:
-            self._read(lists)
-            if self._own and (feature := unknown_feature(self._app, self.api)):
+            self._read()
+            if not self._own and any(map(self.api.added_entries, self._app.messages)):
+                self._note = "tools that the app adds in its messages are not routed"
+            elif self._own and (feature := incoming.obstacle or unknown_feature(self._app, self.api)):
                 self._note = f"a request with {feature} is not routed"
             elif self._own:
                 self._restored = hidden.restore(self._caller, self._app)
@@ -173,7 +178,7 @@ class Rounds:
             self._keep(response, reply, pending, is_cut_short)
         return False
 
-    def _read(self, lists: OwnToolLists) -> None:
+    def _read(self) -> None:
         """From here on the app's request is taken to be the one without our own keys, whether or not it is routed."""
         api = self.api
         body, written = parse_except(self._raw, api.layout.tools[0])
@@ -184,7 +189,7 @@ class Rounds:
         request = Request(cleaned, api)
         if written or request.tool_entries:
             try:
-                own = lists.of(request, written)
+                own = self._lists.of(request, written)
             except InputError as error:
                 _warn_once(f"a tool list is passed on unrouted: {str(error)!r}")
                 self.content = self._raw = json_without_own_keys(self._raw)
@@ -195,7 +200,7 @@ class Rounds:
         # Even a request that is not routed may continue a stored response that was.
         self._app = self._hidden.resume(self._caller, request)
         self.sent = self._as_sent(self._app)
-        if is_changed or self._app.body != request.body:
+        if is_changed or self._lists.less_excluded_additions(self._app).body != request.body:
             self.content = self._raw = write_json(self.sent.body)
 
     def _keep(self, response: Json, reply: list[Json], pending: list[Json], is_cut_short: bool) -> None:
@@ -235,6 +240,7 @@ class Rounds:
         self.merger.asked = None if is_same and not self.hides_calls else self._unlifted or self._asked
 
     def _as_sent(self, request: Request) -> Request:
+        request = self._lists.less_excluded_additions(request)
         return Request(self.api.lower_tools(request.body, self._unlifted), self.api) if self._unlifted else request
 
     def _send_all(self) -> None:

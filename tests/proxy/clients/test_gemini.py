@@ -141,6 +141,14 @@ def test_what_cannot_hide_a_search_is_sent_as_it_came(proxy, upstream, path, mor
     assert [sent for _, sent in upstream.requests] == [raw]
 
 
+def test_filters_hold_for_a_stream_that_is_not_routed(proxy, upstream):
+    proxy.restart(exclude=["refund_payment"])
+    upstream.instead[1] = JSONResponse([])
+    answer = httpx2.post(proxy.url + STREAM.removesuffix("?alt=sse"), json=BODY)
+    assert answer.json() == [] and "alt=sse" in answer.headers["x-toolbudget-note"]
+    assert len(declared(json.loads(upstream.requests[0][1]))) == len(EVERY_TOOL) - 1
+
+
 def test_usage_that_follows_the_end_loses_no_finish_reason(proxy, upstream):
     calls = [{"functionCall": {"name": "find_tools", "args": SEARCH}}, {"functionCall": {"name": "merge_pull_request"}}]
     upstream.instead[1] = streamed([response(MODEL, calls, finishReason="STOP"), {"usageMetadata": USAGE}])

@@ -143,7 +143,7 @@ class Messages(ProxiedApi):
         read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
         return Usage(total("input_tokens") + read + written, total("output_tokens"), read, written)
 
-    def serves(self, path: str, query: str) -> bool:
+    def serves(self, path: str) -> bool:
         return path.endswith("/messages") and "/threads/" not in path  # those are OpenAI's
 
     def obstacles(self, body: Json) -> Iterator[str]:

@@ -110,10 +110,13 @@ class GenerateContent(ProxiedApi):
             total(*spellings("cachedContentTokenCount")),
         )
 
-    def serves(self, path: str, query: str) -> bool:
-        """Without `alt=sse`, a stream is one JSON list that is written bit by bit."""
-        found = _METHOD.search(path)
-        return bool(found and (found[2] == "generateContent" or "alt=sse" in query.split("&")))
+    def serves(self, path: str) -> bool:
+        return bool(_METHOD.search(path))
+
+    def unreadable_reply(self, path: str, query: str) -> str | None:
+        """Such a stream is one JSON list that is written bit by bit."""
+        is_list = path.endswith(":streamGenerateContent") and "alt=sse" not in query.split("&")
+        return "a stream without alt=sse" if is_list else None
 
     def model_in(self, path: str) -> str | None:
         found = _METHOD.search(path)

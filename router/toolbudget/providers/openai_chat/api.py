@@ -137,7 +137,7 @@ class ChatCompletions(ProxiedApi):
         written = total("prompt_tokens_details.cache_write_tokens")
         return Usage(total("prompt_tokens"), total("completion_tokens"), read, written)
 
-    def serves(self, path: str, query: str) -> bool:
+    def serves(self, path: str) -> bool:
         return path.endswith("/chat/completions")
 
     def obstacles(self, body: Json) -> Iterator[str]:

@@ -1,6 +1,9 @@
 """Hide searches in Chat Completions responses and streams."""
 
 from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from toolbudget.providers.merging import ReplyMerger
@@ -14,13 +17,23 @@ _BLOCKS_IN_PIECES = ("reasoning_details", "thinking_blocks")
 _MESSAGE_KEYS = (*_SENT_IN_PIECES, *_BLOCKS_IN_PIECES, "role", "extra_content")
 
 
+@dataclass
+class _StreamedCall:
+    whole: Json = field(default_factory=dict)
+    is_hidden: bool = False
+    place: int | None = None
+    """Among the calls that the app is shown, once it is one of them."""
+
+
 class ChatMerger(ReplyMerger):
     def start_round(self) -> None:
         super().start_round()
         self._message: Json = {"role": "assistant", "content": None}
         self._choice: Json = {"message": self._message}
-        self._calls: dict[Any, Json] = {}
-        self._places: dict[Any, int] = {}
+        self._open: dict[Any, _StreamedCall] = {}
+        """The latest call under each index."""
+        self._shown_calls = 0
+        self._has_held_a_call = False
         self._held: list[Event] = []
         self._needs_break = self.has_shown_earlier
         self.response["choices"] = [self._choice]
@@ -30,8 +43,10 @@ class ChatMerger(ReplyMerger):
         super().next_round(response)
 
     def is_cut_short(self, response: Json) -> bool:
-        """Some servers give no reason at all when a reply ends well."""
-        return response["choices"][0].get("finish_reason") not in ("tool_calls", "stop", "", None)
+        """Some servers give no reason at all when a reply ends well, but their streams still have an end."""
+        if reason := response["choices"][0].get("finish_reason"):
+            return reason not in ("tool_calls", "stop")
+        return response is self.response and not self.is_over
 
     def shown(self, response: Json) -> Json:
         choice = response["choices"][0]
@@ -47,7 +62,8 @@ class ChatMerger(ReplyMerger):
         return bool(shown["choices"][0]["message"].get("content"))
 
     def joined(self, shown: Sequence[Json]) -> Json:
-        words = "\n\n".join(one["choices"][0]["message"]["content"] for one in shown if self.has_words(one))
+        contents = [one["choices"][0]["message"]["content"] for one in shown if self.has_words(one)]
+        words = reduce(lambda one, other: _join(_join(one, "\n\n"), other), contents or [""])
         choice = shown[-1]["choices"][0]
         return shown[-1] | {"choices": [choice | {"message": choice["message"] | {"content": words}}]}
 
@@ -58,6 +74,8 @@ class ChatMerger(ReplyMerger):
             self._held.append(event)
             return []
         if not isinstance(chunk, dict) or "choices" not in chunk:
+            if isinstance(chunk, dict) and chunk.get("error"):
+                self._choice["finish_reason"] = "error"
             return [event.raw]
         self.response |= {key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)}
         if not chunk["choices"]:
@@ -65,7 +83,7 @@ class ChatMerger(ReplyMerger):
             return self._hold(event) if is_closing else [event.raw] * (not self.earlier)
         choice = chunk["choices"][0]
         delta = self._visible(choice.get("delta") or {})
-        if not (self.earlier or len(self._places) < len(self._calls)):
+        if not (self.earlier or self._has_held_a_call):
             self._choice["finish_reason"] = choice.get("finish_reason") or self._choice.get("finish_reason")
             return [event.raw]
         is_ended = self._choice.get("finish_reason") or not any(delta.values())
@@ -82,7 +100,7 @@ class ChatMerger(ReplyMerger):
         for raw, chunk in self._held:
             if isinstance(chunk, dict) and (self.earlier or not raw):
                 choices = [
-                    choice | {"finish_reason": self._finish(choice.get("finish_reason"), bool(self._places))}
+                    choice | {"finish_reason": self._finish(choice.get("finish_reason"), bool(self._shown_calls))}
                     for choice in chunk["choices"] or ()
                 ]
                 raw = write_event(self._as_first(chunk) | {"choices": choices})
@@ -100,19 +118,32 @@ class ChatMerger(ReplyMerger):
         if self.earlier:
             shown.pop("role", None)
         if self._needs_break and shown.get("content"):
-            shown["content"], self._needs_break = "\n\n" + shown["content"], False
+            shown["content"], self._needs_break = _join("\n\n", shown["content"]), False
         for piece in delta.get("tool_calls") or ():
-            # Some servers give no index, and send each call whole.
-            key = piece.get("index", piece.get("id") or next(reversed(self._calls), 0))
-            is_new = key not in self._calls
-            _merge(call := self._calls.setdefault(key, {}), without(piece, "index"))
-            if is_new:
-                self._message.setdefault("tool_calls", []).append(call)
-                if not self._is_hidden(call):
-                    self._places[key] = len(self._places)
-            if key in self._places:
-                shown.setdefault("tool_calls", []).append(piece | {"index": self._places[key]})
+            call = self._call_of(piece)
+            _merge(call.whole, without(piece, "index"))
+            if call.place is None and not call.is_hidden and _is_named(call.whole):
+                call.is_hidden = self._is_hidden(call.whole)
+                if not call.is_hidden:
+                    piece, call.place = deepcopy(call.whole), self._shown_calls  # with what came before its name
+                    self._shown_calls += 1
+            if call.place is None:
+                self._has_held_a_call = True
+            else:
+                shown.setdefault("tool_calls", []).append(piece | {"index": call.place})
         return shown
+
+    def _call_of(self, piece: Json) -> _StreamedCall:
+        """Some servers give no index, and some give every call the same one."""
+        key = piece.get("index", piece.get("id") or next(reversed(self._open), 0))
+        known = self._open.get(key)
+        if known:
+            has_new_id = piece.get("id") and piece["id"] != known.whole.get("id")
+            if not (has_new_id and _is_named(piece) and _is_named(known.whole)):
+                return known
+        self._open[key] = call = _StreamedCall()
+        self._message.setdefault("tool_calls", []).append(call.whole)
+        return call
 
     def _as_first(self, chunk: Json) -> Json:
         return chunk | {"id": self.earlier[0].get("id")} if self.earlier else chunk
@@ -125,6 +156,21 @@ class ChatMerger(ReplyMerger):
         return "stop" if reason == "tool_calls" and not has_calls else reason
 
 
+def _is_named(call: Json) -> bool:
+    return any(isinstance(part, dict) and part.get("name") for part in call.values())
+
+
+def _join(start: Any, rest: Any) -> Any:
+    """Content is text or a list of blocks, and Mistral sends both in one reply."""
+    if isinstance(start, str) == isinstance(rest, str):
+        return start + rest
+    return [block for part in (start, rest) if part for block in _as_blocks(part)]
+
+
+def _as_blocks(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
 def _merge(into: Json, delta: Json) -> None:
     for key, value in delta.items():
         if isinstance(value, dict):
@@ -133,7 +179,7 @@ def _merge(into: Json, delta: Json) -> None:
             for piece in value:
                 _add_piece(into.setdefault(key, []), piece)
         elif into.get(key) and (isinstance(value, list) or (isinstance(value, str) and key in _SENT_IN_PIECES)):
-            into[key] = into[key] + value
+            into[key] = _join(into[key], value)
         elif value is not None and not into.get(key):
             into[key] = value
 

@@ -183,6 +183,12 @@ class Responses(ProxiedApi):
                 return [entry for tool in objects(tools) for entry in self._as_added(tool) or ()]
         return []
 
+    def with_added(self, message: Any, edit: Callable[[list[Any]], list[Any]]) -> list[Any]:
+        match message:
+            case {"type": "additional_tools", "tools": list(tools)} if (edited := edit(tools)) != tools:
+                return [without(message, "id") | {"tools": edited}] if edited else []  # its id is made from its content
+        return [message]
+
     def _as_added(self, tool: Json) -> list[Json] | None:
         return [tool] if tool.get("type") == "function" else self.shown_entries(tool, ())
 
@@ -226,7 +232,7 @@ class Responses(ProxiedApi):
         read, written = total("input_tokens_details.cached_tokens"), total("input_tokens_details.cache_write_tokens")
         return Usage(total("input_tokens"), total("output_tokens"), read, written)
 
-    def serves(self, path: str, query: str) -> bool:
+    def serves(self, path: str) -> bool:
         return path.endswith("/responses")
 
     def obstacles(self, body: Json) -> Iterator[str]:
