@@ -59,3 +59,8 @@ def test_either_side_may_be_code(cli, monkeypatch):
     for old in ("saved.json", "--import=shipping_one:ship"):
         code, out, _ = cli("diff", old, "--import", "shipping_two:ship")
         assert code == 1 and "shipping_two.py:3: shipping_two/ship: `carrier` is new and required" in out
+
+
+def test_the_new_version_is_by_default_the_settings_paths(cli):
+    Path("toolbudget.toml").write_text('paths = ["new.json"]')
+    assert cli("diff", "old.json") == cli("diff", "old.json", "new.json")

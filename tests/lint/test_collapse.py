@@ -114,6 +114,8 @@ def test_rules_stay_with_the_mode_that_states_them():
         sibling("update_job_state", state={"enum": ["open", "cancelled"]}),
         sibling("update_job_state", amount={"type": "number"}),
         sibling("update_job_state", hard={"type": "boolean", "description": "Erases the files too."}),
+        sibling("update_job_state", labels={"type": "array", "description": "Replaces all existing labels."}),
+        sibling("update_job_state", labels={"type": "array", "description": "Leave it empty to clear them all."}),
         replace(sibling("update_job_state"), extras={"annotations": {"destructiveHint": True}}),
         sibling("update_job_state", server="other"),
         replace(sibling("update_job_state"), tags=("admin",)),

@@ -167,6 +167,8 @@ def test_a_definition_that_shows_what_the_value_is_made_of_stays(name, text):
     [
         ("send_eth", "amount", "The amount to send in ETH"),
         ("create_annotated_tag", "message", "Tag message (for annotated tags)"),
+        ("change_password", "password", "Current password"),
+        ("commit_file", "branch", "An existing branch"),
         ("plan_tour", "rooms", "Rooms in the order to visit them"),
     ],
 )

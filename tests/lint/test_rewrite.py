@@ -123,6 +123,23 @@ def test_the_checks_name_what_was_lost_or_made_up(label, old, new, fault):
     assert fault in faults(SHORT | {label: SHORT[label].replace(old, new)})
 
 
+@pytest.mark.parametrize(
+    ("old", "faithful", "faulty", "fault"),
+    [
+        ("The files are not recoverable.", "Irreversible", "", "cannot be undone"),
+        ("Replaces all existing tags.", "Replaces tags", "Tags", "data is lost"),
+        ("The label, which must be unique.", "Unique label", "Label", "must be unique"),
+        ("Requires admin permission.", "Admin only", "", "Requires admin permission"),
+        ("One of: daily, weekly, monthly.", "daily|weekly|monthly", "daily", "lost weekly, monthly"),
+        ("Must be less than 100", "< 100", "More than 100", "turns the limit of 100 around"),
+    ],
+)
+def test_a_rule_in_ordinary_words_must_survive(old, faithful, faulty, fault):
+    tool = Tool("save", "Save it.", {"type": "object", "properties": {"p": {"description": old}}})
+    assert faults({"(tool)": "Save it.", "p": faithful}, tool) == ""
+    assert fault in faults({"(tool)": "Save it.", "p": faulty}, tool)
+
+
 def test_what_only_sounds_like_a_prohibition_may_go():
     tool = Tool("read", "Reads a file. Gives an error if the file cannot be read. Don't hesitate to call it twice.")
     assert faults({"(tool)": "Read a file."}, tool) == ""
@@ -245,6 +262,14 @@ def test_trim_writes_rewrites_into_any_shape_and_a_second_trim_changes_nothing(m
     assert (tool.description, tool.schema["properties"]["age"]["description"]) == (SHORT["(tool)"], SHORT["age"])
     cli("trim", path, "--rewrites", "rewrites.json", "--write", "--level", "minimal")
     assert path.read_text() == once
+
+
+def test_the_variable_alone_never_writes_rewrites_over_the_prose(model, cli, monkeypatch):
+    model.run()
+    monkeypatch.setenv("TOOLBUDGET_REWRITES", "rewrites.json")
+    assert SHORT["age"] in cli("trim", "tools.json")[1]
+    assert cli("trim", "tools.json", "--level", "lossless", "--write")[0] == 0
+    assert load_tools("tools.json")[0].description == PURGE.description
 
 
 def test_lint_measures_the_rewritten_tools(model, cli):

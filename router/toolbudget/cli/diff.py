@@ -1,5 +1,6 @@
 """`toolbudget diff`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,13 +11,14 @@ from toolbudget.cli.source_options import Connect, Imports, ServerName, load_sou
 from toolbudget.errors import InputError
 from toolbudget.lint.diff import diff_tools
 from toolbudget.lint.diff.reporters import DIFF_REPORTERS, diff_as_markdown, diff_as_sarif, diff_as_text
+from toolbudget.lint.settings import find_settings
 from toolbudget.sources.load import find_files
 
 
 @young_garbage_only()
 def command(
     old: Annotated[str | None, typer.Argument(help="A file or folder of tools, or - for stdin.")] = None,
-    new: Annotated[list[str] | None, typer.Argument(help="Files or folders; or use --connect or --import.")] = None,
+    new: Annotated[list[str] | None, typer.Argument(help="Files or folders; by default, the settings' paths.")] = None,
     connect: Connect = None,
     imports: Imports = None,
     server: ServerName = None,
@@ -29,6 +31,8 @@ def command(
     """Compare two versions of a list of tools. Exits 0 if no call breaks, 1 if one may, and 2 if it could not run."""
     if format not in DIFF_REPORTERS:
         raise InputError(f"unknown format {format!r}; use one of {', '.join(DIFF_REPORTERS)}")
+    if old and not (new or connect or imports):
+        new = find_settings(Path.cwd()).paths
     connect, imports, paths = connect or [], imports or [], [*filter(None, [old]), *(new or ())]
     if not (old and (new or connect or imports)) and (old or sorted(map(len, (connect, imports))) != [0, 2]):
         raise InputError(

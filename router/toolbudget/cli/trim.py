@@ -37,6 +37,7 @@ _PROSE = ("sentence", "example", "heading", "repeats-name", "repeats-text", "rep
 
 @young_garbage_only()
 def command(
+    context: typer.Context,
     paths: Paths = None,
     connect: Connect = None,
     imports: Imports = None,
@@ -59,6 +60,9 @@ def command(
     documents = [read_document(file) for path in paths or () for file in find_files(path)]
     if write:
         refuse_uneditable("--write", documents, connect, imports)
+        # The variable may have been set for a server, and must not cost the files their prose.
+        if (source := context.get_parameter_source("rewrites")) and source.name == "ENVIRONMENT":
+            rewrites = None
     rewritten = load_rewrites(rewrites)
     if write or (len(documents) == 1 and not (connect or imports)):
         changes, held_back = _in_own_shape(documents, level, target, write, dedupe, include_deprecated, rewritten)

@@ -20,6 +20,7 @@ from toolbudget.walk import TYPES, properties, walk
 
 Severity = Literal["error", "warning", "advice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
+LOSSLESS_FIX = "Run `toolbudget lint --fix` on a file; serve tools from code through ToolBudgetTrim or the gateway."
 _MAX_SEARCH = 1_000_000
 
 

@@ -7,6 +7,7 @@ import re
 from itertools import pairwise
 from typing import Literal
 
+from toolbudget.effects import TAKES_ALL_AWAY
 from toolbudget.lint.prose.cues import has_foreign_words
 from toolbudget.lint.trim.noise import name_at
 from toolbudget.lint.words import split_words, stem, stems
@@ -56,7 +57,8 @@ _HARMFUL = _DESTROYS | _MONEY | _ENDS | stems("paid sold bought")
 _CHANGES = _EDITS | _OTHER_CHANGES | _SPENDS
 _ALSO_CHANGES = (_DESTROYS | {"mark"}) - stems("merge archive force")  # as a read's parameter; these three filter
 _HARM = re.compile(
-    r"\b(?:delet|destro|eras|wip|purg|cancel|refund|charg|overwrit)(?:e|es|y|ys|s|ing)?\b", re.IGNORECASE
+    rf"\b(?:(?:delet|destro|eras|wip|purg|cancel|refund|charg|overwrit)(?:e|es|y|ys|s|ing)?|{TAKES_ALL_AWAY})\b",
+    re.IGNORECASE,
 )
 _MONEY_NAME = re.compile(r"payment|payout|invoice|refund|charge|subscription", re.IGNORECASE)
 _SWITCHES = stems("action method operation op mode command verb")

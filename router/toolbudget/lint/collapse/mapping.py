@@ -63,8 +63,11 @@ class CollapseMap:
     """Which tools were merged into which. `collapse` makes one, and `Router(collapse=)` takes it.
 
     Example:
-        >>> merged = collapse(load_tools("schemas/examples")).map  # or CollapseMap.load(path)
-        >>> router = Router("schemas/examples", collapse=merged)
+        >>> schema = {"properties": {f"filter_{at}": {"type": "string"} for at in range(20)}}
+        >>> tools = [Tool(f"list_{state}_orders", f"List {state} orders.", schema) for state in ("open", "closed")]
+        >>> merged = collapse(tools).map  # or CollapseMap.load(path)
+        >>> Router(tools, collapse=merged).route("list my open orders").ids[0]
+        'list_orders'
     """
 
     groups: tuple[Group, ...] = ()

@@ -38,6 +38,10 @@ def tool_changes(old: Tool, new: Tool) -> Iterator[DiffChange]:
             yield change("output-changed", new, message, (OUTPUT_KEY,))
     if old.description.split() != new.description.split():
         yield change("description-changed", new, "its description changed", ("description",))
+    texts = _keyword_changes(old, new, "description") if old.schema != new.schema else ()
+    if paths := [path for path, was, now in texts if path and str(was).split() != str(now).split()]:
+        names = ", ".join(f"`{_dotted(path)}`" for path in paths[:5]) + ", and more" * bool(paths[5:])
+        yield change("description-changed", new, f"the description changed for {names}", _pointer(paths[0]))
 
 
 def _dotted(path: tuple[str, ...]) -> str | None:
@@ -67,7 +71,7 @@ def _argument_changes(old: Tool, new: Tool) -> Iterator[DiffChange]:
         yield change(one.kind, new, message, pointers.get(id(one.node), ("schema",)), one.path)
     told = {one.path for one in narrower}
     for one in _narrowings(after, before):
-        at = ("schema", *(step for name in one.path for step in ("properties", name)))
+        at = _pointer(one.path)
         if one.path in told or one.kind in ("parameter-renamed", "may-be-narrower"):
             continue
         told.add(one.path)
@@ -76,23 +80,35 @@ def _argument_changes(old: Tool, new: Tool) -> Iterator[DiffChange]:
         else:
             message = "is no longer required" if one.kind == "now-required" else "takes more than it did"
             yield change("wider", new, message if one.path else f"its schema {message}", at, one.path)
-    defaults = _defaults(old.schema)
-    for path, default in _defaults(new.schema).items():
-        if None not in (was := defaults.get(path), default) and was != default:
-            at = ("schema", *(step for name in path for step in ("properties", name)), "default")
-            yield change(
-                "default-changed", new, f"defaults to {compact(default):.80}, not {compact(was):.80}", at, path
-            )
+    for path, was, now in _keyword_changes(old, new, "default"):
+        message = f"defaults to {_default(now)}, not {_default(was)}"
+        yield change("default-changed", new, message, (*_pointer(path), "default"), path)
 
 
-def _defaults(root: Json) -> dict[tuple[str, ...], Any]:
+def _default(value: Any) -> str:
+    return "nothing" if value is None else f"{compact(value):.80}"
+
+
+def _pointer(path: tuple[str, ...]) -> Pointer:
+    return ("schema", *(step for name in path for step in ("properties", name)))
+
+
+def _keyword_changes(old: Tool, new: Tool, keyword: str) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+    """For the parameters that both versions have: the path, and the old and new values, with None for no value."""
+    before = _keyword_values(old.schema, keyword)
+    for path, value in _keyword_values(new.schema, keyword).items():
+        if path in before and not is_same(before[path], value):
+            yield path, before[path], value
+
+
+def _keyword_values(root: Json, keyword: str) -> dict[tuple[str, ...], Any]:
     found: dict[tuple[str, ...], Any] = {}
     seen = set()
     pending: list[tuple[tuple[str, ...], object]] = [((), root)]
     for path, schema in pending:
         for node in applicable(root, [schema]):
-            if "default" in node:
-                found.setdefault(path, node["default"])
+            if found.get(path) is None:
+                found[path] = node.get(keyword)
             if id(node) not in seen:
                 seen.add(id(node))
                 pending += (((*path, name), child) for name, child in properties(node).items())

@@ -14,7 +14,7 @@ _FILLER = stems(
     specific specified given target desired associated related containing contains
     value parameter param argument field input data detail information info object model request
     get retrieve retrieving fetch use used return returned result response filter set will should where under
-    current existing referenced provided you want wrapper inspect apply perform execute own belong"""
+    referenced provided you want wrapper inspect apply perform execute own belong"""
 )
 # Words that say no more than a type does.
 _TYPE_WORDS = {

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 
+from toolbudget.lint.claims import listed_values
 from toolbudget.lint.prose.cues import has_foreign_words, is_english
 from toolbudget.lint.prose.select import CONCISE
 from toolbudget.lint.rewrite import facts
@@ -70,6 +71,9 @@ class Original:
         for concepts, old in ((facts.DANGERS, self.texts[path]), (facts.FORMS, self._rules_text(path))):
             yield from (f"lost {c.name}" for c in concepts if c.stated_by.search(old) and not c.kept_by.search(named))
         yield from _lost_rules(facts.without_examples(self.texts[path]), kept)
+        said = facts.topic(f"{named} {self._schema_for(path, self.texts[path])}")
+        for demand, words in facts.demands(self._rules_text(path)):
+            yield from [f"lost a requirement: {demand:.200}"] * words.isdisjoint(said)
         stated = facts.bounds(self.texts[path])
         for number, is_lower in sorted(facts.bounds(new[path]) - stated):
             if (number, not is_lower) in stated:
@@ -94,6 +98,9 @@ class Original:
                     is_implied = literal in (self.tool.name, _name_at(path)) or facts.has_literal(schema, literal)
                 if not (is_implied or facts.has_literal(kept, literal)):
                     lost.append(literal)
+        if path != TOOL_PATH:  # a list of values needs no quotes
+            said = f"{kept} {self._schema_for(path, '')}"
+            lost += (one for one in listed_values(_name_at(path), self._rules_text(path)) if one not in said)
         # A pointer to another tool counts wherever it stands.
         pointed = self._tool_names.intersection(facts.literals(self.texts[path], self._tool_names)) - self._parameters
         everywhere = " ".join((self.tool.name, *new.values()))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolbudget.effects import CANNOT_BE_UNDONE
+from toolbudget.effects import CANNOT_BE_UNDONE, TAKES_ALL_AWAY
 from toolbudget.lint.words import stems
 
 
@@ -65,7 +65,7 @@ DANGERS = (
     IRREVERSIBLE,
     _concept(
         "that data is lost",
-        rf"{_LOSS}|destructive|data loss|will be (?:deleted|removed|lost|erased|replaced)",
+        rf"{_LOSS}|{TAKES_ALL_AWAY}|destructive|data loss|will be (?:deleted|removed|lost|erased|replaced)",
         r"(?:delet|remov|eras|wip|destroy|purg|discard|revok|overwrit|replac|clear|drop)[a-z]*|los[est]s?",
     ),
     _concept("that it costs money", r"billed|billable|charged|incurs?", r"(?:bill|charg|cost|fee|credit|paid)[a-z]*"),
@@ -117,7 +117,16 @@ _QUOTED = re.compile(r"""(?<![\w"'`])(?:`([^`\n]{1,60})`|"([^"\s]{1,60})"|'([^'\
 _IDENTIFIER = re.compile(r"(?<![\w$])(?:\$[a-z]\w*|[A-Za-z]\w*_\w+|[a-z]{2,}[A-Z][a-z]\w*|[a-z]{2,}I[dD]s?)\b")
 _HYPHENATED = re.compile(r"[\w-]+")
 _NUMBER = re.compile(r"(?<![\w.])(?:(?<![\w)%])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
-_BOUND = re.compile(r"(?:\b(min(?:imum)?|at least)|\b(?:max(?:imum)?|at most|up to))(?: of| is|:)? (\d+)", re.I)
+_BOUND = re.compile(
+    r"(?:(\b(?:min(?:imum)?|at least|(?:no|not) (?:be )?(?:less|fewer) than|(?:more|greater) than|above)|[>≥]=?)"
+    r"|\b(?:max(?:imum)?|at most|up to|(?:no|not) (?:be )?(?:more|greater) than|(?:less|fewer) than|below)|[<≤]=?)"
+    r"(?: of| is|:| or equal to)? ?(\d+)",
+    re.I,
+)
+_DEMAND = re.compile(r"\b(?:must(?! not| never)|requires|has to)\b([^.;]*)", re.I)
+# A rewrite says these with a sign or a shorter word, and the numbers beside them are checked on their own.
+_DEMANDS_NOTHING = """valid provided specified supplied set given present have least most between greater less more
+    than equal exceed one either both value format following start end begin used pass include together"""
 _DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten".split()
 _LINK = re.compile(r"https?://[^\s)\"'`>]*[^\s)\"'`>.,;:]|[\w.+-]{1,64}@[\w-]+\.[\w.]*\w")
@@ -173,6 +182,14 @@ def numbers_in_any_form(text: str) -> set[str]:
 def bounds(text: str) -> set[tuple[str, bool]]:
     """Each number that is a limit, and whether it is the lower one."""
     return {(number, bool(lower)) for lower, number in _BOUND.findall(text)}
+
+
+def demands(text: str) -> Iterator[tuple[str, set[str]]]:
+    """Each phrase such as "must be unique", with the words of which one has to survive."""
+    for sentence in sentences(text):
+        for found in _DEMAND.finditer(sentence):
+            if words := topic(found[1]) - topic(_DEMANDS_NOTHING):
+                yield found[0], words
 
 
 def _plain_number(number: str) -> str:

@@ -1,7 +1,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedTool, Rule, Violation
+from toolbudget.lint.rule import LOSSLESS_FIX, LintedTool, Rule, Violation
 from toolbudget.plural import plural
 
 _KINDS = {
@@ -23,6 +23,6 @@ RULE = Rule(
     "generator-noise",
     "advice",
     "A schema generator left keywords and white space that say nothing",
-    "Run `toolbudget lint --fix`.",
+    LOSSLESS_FIX,
     each_tool=check,
 )

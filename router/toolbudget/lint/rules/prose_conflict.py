@@ -22,6 +22,7 @@ _NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?"
 # A number that ends its phrase, since one with a unit may be in another than the schema's.
 _ALONE = r"(?=\s*(?:$|[);\n]|[.,](?:\s|$)))"
 _DEFAULT = re.compile(rf"\bdefaults?(?: value)?(?: to| is|:| =)? [`'\"]?({_NUMBER}|[\w-]+)[`'\"]?{_ALONE}")
+_BY_DEFAULT = re.compile(r"\b(true|false) by default\b")
 _BOUND = re.compile(
     rf"\b(?:(max(?:imum)?|up to|at most)|min(?:imum)?|at least)(?: value)?(?: is| of|:)? ({_NUMBER}){_ALONE}"
 )
@@ -105,7 +106,9 @@ def _number(text: Any) -> float | None:
 
 def _default(one: Described, text: str) -> Iterator[str]:
     default = one.node.get("default")
-    if default is None or "default" not in text or len(stated := _DEFAULT.findall(text)) != 1:
+    if default is None or "default" not in text:
+        return
+    if len(stated := _DEFAULT.findall(text) + _BY_DEFAULT.findall(text)) != 1:
         return
     own, said = str(default).lower(), stated[0]
     if _number(own) is not None and _number(said) is not None:
@@ -139,10 +142,14 @@ def _values(one: Described) -> Iterator[str]:
         offered = listed_values(one.name, one.text)
         # With none alike, the list is of something else.
         is_alike = not allowed.isdisjoint(offered) or all(
-            any(own.lower().startswith(value.lower()) for own in allowed) for value in offered
+            any(_is_short_for(value, own) or _is_short_for(own, value) for own in allowed) for value in offered
         )
         if is_alike and (refused := [value for value in offered if value not in allowed]):
             yield f"is said to take {', '.join(refused):.100}, which its enum refuses"
+
+
+def _is_short_for(short: str, long: str) -> bool:
+    return long.lower().startswith(short.lower())
 
 
 def _type(one: Described) -> Iterator[str]:

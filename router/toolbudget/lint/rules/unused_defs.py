@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from toolbudget.lint.rule import LintedTool, Rule, Violation
+from toolbudget.lint.rule import LOSSLESS_FIX, LintedTool, Rule, Violation
 from toolbudget.plural import plural
 
 
@@ -10,4 +10,4 @@ def check(entry: LintedTool) -> Iterator[Violation]:
         yield Violation(entry, unused[0].pointer, message, sum(removal.tokens for removal in unused))
 
 
-RULE = Rule("unused-defs", "advice", "Nothing refers to a definition", "Run `toolbudget lint --fix`.", each_tool=check)
+RULE = Rule("unused-defs", "advice", "Nothing refers to a definition", LOSSLESS_FIX, each_tool=check)
