@@ -131,6 +131,7 @@ def test_the_checks_name_what_was_lost_or_made_up(label, old, new, fault):
         ("The label, which must be unique.", "Unique label", "Label", "must be unique"),
         ("Requires admin permission.", "Admin only", "", "Requires admin permission"),
         ("One of: daily, weekly, monthly.", "daily|weekly|monthly", "daily", "lost weekly, monthly"),
+        ("The name. It is not case sensitive.", "Case-insensitive", "Case-sensitive", "lost that case is ignored"),
         ("Must be less than 100", "< 100", "More than 100", "turns the limit of 100 around"),
     ],
 )

@@ -98,8 +98,8 @@ FORMS = (
     _concept("the commas", "comma[- ](?:separated|delimited)", r"commas?|csv|\w+,\w+"),
     _concept("that it is a JSON string", r"json(?: array| object)? string|json[- ]encoded", "json"),
     _concept("that the path is absolute", r"absolute (?:file )?paths?", "absolute"),
-    _concept("that case matters", "case[- ]sensitive"),
-    _concept("that case is ignored", "case[- ]insensitive", "ignor[a-z]+ case|any case"),
+    _concept("that case matters", "(?<!not )case[- ]sensitive"),
+    _concept("that case is ignored", "case[- ]insensitive|not case[- ]sensitive", "ignor[a-z]+ case|any case"),
 )
 """Units and formats, which may be neither lost nor made up."""
 CLAIMS = (
