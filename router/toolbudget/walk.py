@@ -1,6 +1,6 @@
 """The one JSON Schema walker. It follows keywords, so a parameter named `title` is never taken for one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -91,6 +91,14 @@ def applicable(root: Json, schemas: Iterable[object]) -> list[Json]:
             pending.append(resolve_ref(root, node.get("$ref")))
             pending += (child for steps, child in children(node) if steps[0] in (*UNIONS, "then", "else"))
     return list(found.values())
+
+
+def drop_properties(node: Json, names: Collection[str]) -> None:
+    """In place, and from `required` too."""
+    for name in names:
+        properties(node).pop(name, None)
+    if isinstance(node.get("required"), list):
+        node["required"] = [name for name in node["required"] if not (isinstance(name, str) and name in names)]
 
 
 def nullable_as_union(node: Json) -> None:

@@ -42,6 +42,17 @@ def get_weather(farm: int, x_version: Annotated[str, Header()]):
     return {"farm": farm, "version": x_version}
 
 
+class Move(BaseModel):
+    farm: int
+    tree: int
+
+
+@app.post("/moves")
+def move_tree(tree: int, move: Move):
+    """Its body stays one argument, since a field clashes with a parameter."""
+    return move
+
+
 @app.post("/photos")
 async def upload_photo(photo: UploadFile, title: Annotated[str, Form()]):
     return Response(await photo.read(), media_type=photo.content_type, headers={"Location": f"/photos/{title}"})
@@ -125,6 +136,13 @@ async def test_what_the_config_sets_is_hidden_from_the_model(farm):
         assert pinned.input_schema == {"type": "object", "properties": {}} and "/weather" not in repr(pinned)
 
 
+async def test_a_fixed_argument_holds_inside_a_body(farm):
+    async with farm(arguments={"farm": 3}).client(pinned=["farm/move_tree"]) as client:
+        for body in ({"tree": 1}, {"tree": 1, "farm": 4}):
+            assert value(await call(client, "farm/move_tree", {"tree": 1, "body": body})) == {"tree": 1, "farm": 3}
+        assert "farm" not in json.dumps((await client.list_tools()).tools[-1].input_schema)
+
+
 async def test_responses(farm, monkeypatch):
     monkeypatch.setattr("toolbudget.sources.openapi_exchange.MAX_RESPONSE_BYTES", 1000)
     data = base64.b64encode(b"\x89PNG\0").decode()
@@ -186,6 +204,7 @@ def test_deprecated_operations_are_served_when_asked_for(farm):
         ({"openapi": "mcp.json"}, "not an OpenAPI document"),
         ({"credentials": {"X-Api-Key": KEY}}, "can be used are: key, ticket"),
         ({"credentials": {"key": "${env:NO_SUCH_KEY}"}}, "'key' is empty"),
+        ({"credentials": {"key": "${NO_SUCH_KEY}"}}, "NO_SUCH_KEY is not set"),
         ({"arguments": {"barn": 1}}, "'barn', which no operation"),
     ],
 )

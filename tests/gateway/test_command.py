@@ -91,6 +91,16 @@ def test_check_reports_each_server_and_skips_the_gateways_own_entry(servers, cli
     ]
 
 
+def test_a_tool_that_only_an_app_may_call_is_left_out_and_named(servers, cli):
+    seen_by = {"show_cart": ["model", "app"], "confirm": ["app"]}
+    tools = [{"name": name, "inputSchema": {}, "_meta": {"ui": {"visibility": who}}} for name, who in seen_by.items()]
+    code, out, _ = cli("gateway", "--config", servers.add_catalog("shop", tools).config, "--check")
+    assert code == 0 and out.splitlines() == [
+        "shop  1 tool, 0 read-only",
+        "      left out: confirm, which only an MCP App may call",
+    ]
+
+
 def test_a_gateway_will_not_start_inside_itself(servers, cli, monkeypatch):
     monkeypatch.setenv("TOOLBUDGET_GATEWAY_SERVING", str(servers.add("s").config.resolve()))
     code, _, err = cli("gateway", "--config", servers.config, "--check")

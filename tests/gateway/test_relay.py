@@ -13,6 +13,7 @@ from benchmarks.service.harness import free_port, is_listening, wait_for
 from tests.gateway.support import ERAS, GATEWAY, User, call, error, eventually, find, updates, value
 from toolbudget.gateway.backend import Timing
 from toolbudget.gateway.core import Gateway
+from toolbudget.gateway.uris import closest
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")]
 every_era = pytest.mark.parametrize(("era", "server"), [(era, one) for era in ERAS for one in ("older", "modern")])
@@ -90,7 +91,7 @@ async def test_a_link_leads_back_to_its_server(servers):
         assert await link("a", "https://example.com") == await link("b", "https://example.com")
 
 
-@pytest.mark.parametrize("exclude", [("review", "index", "pages"), ("a/review", "doc://*", "a/page://*")])
+@pytest.mark.parametrize("exclude", [("review", "index", "pages"), ("a/review", "doc://*", "a/page://3*", "page://{*")])
 async def test_filters_hold_for_prompts_and_resources(servers, exclude):
     async with servers.add_library("a").add_library("b").client(exclude=(*exclude, "server:b")) as client:
         for uri in ("doc://index", "toolbudget://a/doc://index", "page://3", "toolbudget://a/page://3"):
@@ -106,6 +107,12 @@ async def test_filters_hold_for_prompts_and_resources(servers, exclude):
     async with (gateway := Gateway(servers.config, exclude=exclude, list_all="lossless")).running():
         await gateway.settle()
         assert gateway.mistakes() == []
+
+
+def test_a_uri_belongs_to_the_template_with_its_own_shape():
+    table, row, anything = "db://{table}", "db://{table}/{id}", "db://{+path}"
+    assert closest("db://users/7", [table, row]) == [row] and closest("db://users", [table, row]) == [table]
+    assert closest("db://users/7", [table]) == [table] and closest("db://users/7", [row, anything]) == [row, anything]
 
 
 async def test_a_server_that_never_lists_holds_up_the_others_once(servers):

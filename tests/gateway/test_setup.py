@@ -146,6 +146,21 @@ def test_undoing_names_what_the_client_will_not_keep_to(cli, vscode):
     assert f"api is now only in {kept}" in printed
 
 
+def test_undoing_names_what_is_no_server(cli, vscode):
+    cli("setup", "vscode", "--yes")
+    edit(behind(vscode), '"servers"', '"inputs": [], "servers"')
+    assert cli("setup", "--undo", "--yes")[1].count('leave out  "inputs"') == 1
+
+
+@pytest.mark.parametrize(("options", "stays"), [(["--include", "server:a"], True), (["--exclude=b/crash"], False)])
+def test_a_server_stays_if_the_gateways_filter_would_hide_it(cli, vscode, options, stays):
+    cli("setup", "vscode", "--yes", "--keep", "b")
+    (config := read(vscode))["servers"]["toolbudget"]["args"] += options
+    write(vscode, config)
+    assert ("would hide all its tools" in cli("setup", "vscode", "--yes")[1]) == stays
+    assert ("b" in read(vscode)["servers"]) == stays
+
+
 def test_an_api_in_a_clients_file_is_shown_its_place(cli):
     file = write("cursor", {"mcpServers": {"api": {"openapi": "api.json", "baseUrl": "http://127.0.0.1:8080"}}})
     assert f"OpenAPI entry; add it to {behind(file, 'mcpServers')}" in cli("setup", "cursor", "--yes")[1]

@@ -64,6 +64,22 @@ def test_an_operation_becomes_a_tool_that_stands_alone():
     assert lint_tools([plant, fell]).passed
 
 
+@pytest.mark.parametrize(
+    ("schema", "is_required", "arguments"),
+    [
+        ({"allOf": [ref("Tree"), {"required": ["age"]}]}, True, {"body": {"height": 1}}),
+        (obj("id", id=ref("Id"), kind=TEXT), True, {"kind": "oak"}),
+        (obj("kind", kind=TEXT), False, {}),
+        (obj(kind=TEXT) | {"additionalProperties": {}}, True, {"body": {"colour": "red"}}),
+    ],
+)
+def test_a_valid_body_is_not_refused(schema, is_required, arguments):
+    body = {"required": is_required, "content": {"application/json": {"schema": schema}}}
+    schemas = SPEC["components"]["schemas"] | {"Id": TEXT | {"readOnly": True}}
+    (tool,) = load_tools(SPEC | {"paths": {"/": {"post": {"requestBody": body}}}, "components": {"schemas": schemas}})
+    assert accepts(tool.schema, arguments) and arguments.keys() <= tool.http_operation.parameters.keys()
+
+
 def test_swagger_2_writes_schemas_inline():
     parameters = [
         {"name": "tags", "in": "query", "type": "array", "items": TEXT, "collectionFormat": "csv", "required": True},

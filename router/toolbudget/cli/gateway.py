@@ -15,6 +15,7 @@ from toolbudget.cli.common import printable, show_notices
 from toolbudget.cli.server_options import Workspace
 from toolbudget.cli.shared_options import with_shared_options
 from toolbudget.errors import InputError
+from toolbudget.gateway.apps import is_only_for_an_app
 from toolbudget.gateway.backend import Timing
 from toolbudget.gateway.core import Gateway
 from toolbudget.gateway.http import TOKEN_VARIABLE, serve_http
@@ -80,6 +81,8 @@ async def _check(gateway: Gateway) -> bool:
             tools = gateway.tools_of(name)
             state = f"{plural(len(tools), 'tool')}, {sum(map(is_read_only, tools))} read-only"
             print(printable(f"{printable(name):<{width}}  {f'down: {backend.trouble}' if backend.trouble else state}"))
+            for tool in filter(is_only_for_an_app, backend.tools or ()):
+                print(printable(f"{'':<{width}}  left out: {tool.name}, which only an MCP App may call"))
         mistakes = gateway.mistakes()
         for mistake in mistakes:
             print(printable(mistake))

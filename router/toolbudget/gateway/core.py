@@ -16,6 +16,7 @@ import anyio.to_thread
 from toolbudget.catalog import Catalog, Filter, matches
 from toolbudget.conversation.finder import FIND_TOOLS, listed_service, listing, read_queries
 from toolbudget.errors import SelectionError, ToolCallError
+from toolbudget.gateway.apps import is_only_for_an_app
 from toolbudget.gateway.backend import Backend, Timing
 from toolbudget.gateway.clients import Caller, Clients, Peer
 from toolbudget.gateway.pins import ListLevel, Pins
@@ -34,7 +35,7 @@ from toolbudget.gateway.surface import (
     with_needed_first,
 )
 from toolbudget.gateway.tool_names import ToolNames
-from toolbudget.gateway.uris import own_uri
+from toolbudget.gateway.uris import fits, own_uri
 from toolbudget.gateway.usage import IDLE_SECONDS, CallLog
 from toolbudget.providers.mcp import SCHEMA_KEY
 from toolbudget.selection.prepared_catalog import PreparedCatalog
@@ -180,12 +181,17 @@ class Gateway:
         tools += [any_tool_of(server) for server in self._servers.left_out]
         for backend in self.backends.values():
             tools += (one for listed in backend.relay.listings for one in listed.as_tools())
-        patterns = (*self.filter.include, *self.filter.exclude)
+        patterns = [one for one in (*self.filter.include, *self.filter.exclude) if not self._fits_a_template(one)]
         return [
             *(f"cannot pin {name}: {reason}" for name, reason in self._pins.unmatched.items()),
             *(f"the filter {one!r} matches no tool" for one in patterns if not any(matches(t, one) for t in tools)),
             *([f"tools are searched by their words alone: {self._search.error}"] if self._search.error else []),
         ]
+
+    def _fits_a_template(self, pattern: str) -> bool:
+        """Whether it may be for some of the resources that a template gives."""
+        templates = ((name, one) for name, backend in self.backends.items() for one in backend.relay.templates.entries)
+        return any(fits(pattern.removeprefix(f"{server}/"), template) for server, template in templates)
 
     async def _find(self, arguments: Json | None, peer: Peer, client: str | None) -> str:
         search, backends, phrases = self._search, self.backends.values(), read_queries(arguments)
@@ -249,7 +255,8 @@ class Gateway:
         raise ToolCallError(unknown_tool(name, self._prepared.catalog) + (f" ({missing})" if missing else ""))
 
     def _allows(self, tool: Tool) -> bool:
-        return self.filter.allows(tool) and self._entries[tool.server or ""].offers(tool.name)
+        is_offered = self._entries[tool.server or ""].offers(tool.name) and not is_only_for_an_app(tool)
+        return is_offered and self.filter.allows(tool)
 
     def _owners(self, id: str) -> list[Backend]:
         return [backend for name, backend in self.backends.items() if id.startswith(f"{name}/")]

@@ -14,7 +14,7 @@ from toolbudget.gateway.backend import Backend
 from toolbudget.gateway.core import Gateway
 from toolbudget.gateway.listing import as_tool
 from toolbudget.gateway.relay import Relay
-from toolbudget.gateway.uris import SCHEME, fits, own_uri, qualified
+from toolbudget.gateway.uris import SCHEME, closest, fits, own_uri, qualified
 from toolbudget.providers.mcp import CONTENTS_KEY
 from toolbudget.providers.values import objects
 from toolbudget.tool import Json
@@ -100,8 +100,9 @@ class Resources:
         """A filter may name it by its URI or its name, or by those of a template that gives it."""
         if (filter := self._gateway.filter) == Filter():
             return True
-        entry = relay.resources.entries.get(uri) or relay.templates.entries.get(uri)
-        templates = {} if entry else {key: one for key, one in relay.templates.entries.items() if fits(uri, key)}
+        known = relay.templates.entries
+        entry = relay.resources.entries.get(uri) or known.get(uri)
+        templates = {} if entry else {key: known[key] for key in closest(uri, known)}
         aliases = (uri, *templates, *(one["name"] for one in templates.values()))
         is_known = relay.resources.is_read and relay.templates.is_read  # or an excluded name could slip through
         return (is_known or not filter.exclude) and filter.allows(

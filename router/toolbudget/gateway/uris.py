@@ -2,12 +2,14 @@
 
 import glob
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
 SCHEME = "toolbudget://"
+_MAY_HOLD_SLASH = re.compile(r"\{[+#/]|\*\}")
 
 
 def qualified(server: str, uri: str) -> str:
@@ -23,6 +25,12 @@ def own_uri(server: str, value: Any) -> Any:
 def fits(uri: str, template: str) -> bool:
     """Loosely: a variable stands for any text. The server has the last word."""
     return fnmatchcase(uri, _as_glob(template))
+
+
+def closest(uri: str, templates: Iterable[str]) -> list[str]:
+    """The templates that give it. A plain variable holds no slash, unless no template fits without one."""
+    fitting = [one for one in templates if fits(uri, one)]
+    return [one for one in fitting if _MAY_HOLD_SLASH.search(one) or one.count("/") == uri.count("/")] or fitting
 
 
 @lru_cache(10_000)

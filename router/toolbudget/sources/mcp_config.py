@@ -1,5 +1,6 @@
 """Read the MCP server lists that Claude Desktop, Claude Code, Cursor and VS Code save."""
 
+import json
 import logging
 import os
 import re
@@ -249,6 +250,11 @@ class EntryReader:
             raise LoadError(str(error)) from None
         if not isinstance(arguments := entry.get("arguments") or {}, dict):
             raise LoadError('"arguments" must be an object')
+        for found in _VARIABLE.finditer(
+            json.dumps([entry.get(key) for key in ("credentials", "headers", "arguments")])
+        ):
+            if found[1].isidentifier() and self._variable(found) == found[0]:  # no shell will fill it in
+                raise LoadError(f"{found[1]} is not set, so {found[0]} would be sent to the API as it is")
         api = ApiSettings(
             self._folder / self._path(entry["openapi"], "openapi"),
             self._stripped(entry, "credentials"),

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 from toolbudget.errors import LimitError, LoadError
 from toolbudget.formats.http_operation import PLACEHOLDER, HttpOperation, HttpParameter, is_json
 from toolbudget.providers.repairs import old_drafts
+from toolbudget.providers.values import objects
 from toolbudget.sources.openapi_http import HttpReader, best_media_type, is_form
 from toolbudget.tool import Json, Origin, Pointer, Source, Tool
-from toolbudget.walk import copy_json, nullable_as_union, properties, resolve_ref, walk
+from toolbudget.walk import applicable, copy_json, drop_properties, nullable_as_union, properties, resolve_ref, walk
 
 _METHODS = ("get", "put", "post", "delete", "patch", "head", "options", "trace")
 _HINTS: dict[str, Json] = {
@@ -156,9 +157,11 @@ class _Reader:
                 schema = _as_text_of(schema, body_type)
             encodings = http.form_fields(body[0], schema, body_type)
             fields, fields_at = self._plain_object(schema, where)
-            if fields and declared.keys().isdisjoint(properties(fields)):
+            # Beside the parameters, the required fields of an optional body would be required always.
+            is_optional = fields and fields.get("required") and body[0].get("required") is False
+            if fields and not is_optional and declared.keys().isdisjoint(properties(fields)):
                 for name, child in properties(fields).items():
-                    if not _is_read_only(child):
+                    if not self._is_read_only(child):
                         sent_as = encodings.pop(name, None) or HttpParameter(name, "field")
                         add(name, sent_as, child, (*fields_at, "properties", name), name in fields.get("required", ()))
             else:
@@ -202,7 +205,7 @@ class _Reader:
         is_plain = not any(
             key in target for key in ("allOf", "anyOf", "oneOf", "not", "if", "$ref", "patternProperties")
         )
-        is_plain &= not target.get("additionalProperties") and isinstance(needs, list)
+        is_plain &= target.get("additionalProperties", False) is False and isinstance(needs, list)
         if not is_plain or not all(isinstance(name, str) and name in properties(target) for name in needs):
             return None, at
         return target, _pointer(ref) if isinstance(ref, str) else at
@@ -222,10 +225,7 @@ class _Reader:
                 del node[key]
             if node.get("type") == "file":
                 node.update(type="string", format="binary")
-            for name in [name for name, child in properties(node).items() if _is_read_only(child)]:
-                del node["properties"][name]
-                if isinstance(node.get("required"), list) and name in node["required"]:
-                    node["required"].remove(name)
+            self._drop_read_only(node)
             nullable_as_union(node)
             if isinstance(ref := node.get("$ref"), str) and self._target(ref) is not None:
                 if ref not in self._names:
@@ -234,6 +234,20 @@ class _Reader:
                 node["$ref"] = f"#/$defs/{self._names[ref]}"
                 uses.append(ref)
         return schema
+
+    def _drop_read_only(self, node: Json) -> None:
+        """One part of an `allOf` may require what another marks."""
+        joined = objects(node.get("allOf"))
+        parts = applicable(self._spec, [node]) if joined else [node]
+        names = {name for part in parts for name, child in properties(part).items() if self._is_read_only(child)}
+        for part in (node, *joined) if names else ():
+            drop_properties(part, names)
+
+    def _is_read_only(self, schema: Any) -> bool:
+        if not isinstance(schema, dict):
+            return False
+        target = self._target(ref) if isinstance(ref := schema.get("$ref"), str) else None
+        return schema.get("readOnly", (target or {}).get("readOnly")) is True
 
     def _reachable(self, uses: list[str]) -> Iterator[_Definition]:
         seen = set()
@@ -253,10 +267,6 @@ class _Reader:
         self._expanded += characters
         if self._expanded > _MAX_EXPANDED:
             raise LimitError(f"{self._origin.source.name}: its tools would take more than {_MAX_EXPANDED // 2**20} MB")
-
-
-def _is_read_only(schema: Any) -> bool:
-    return isinstance(schema, dict) and schema.get("readOnly") is True
 
 
 def _as_text_of(schema: Json, media_type: str) -> Json:

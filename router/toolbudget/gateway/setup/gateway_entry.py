@@ -4,9 +4,11 @@ import json
 import os
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from toolbudget.catalog import Filter
 from toolbudget.config import cache_dir, data_dir
 from toolbudget.sources.mcp_config import dig
 from toolbudget.tool import Json
@@ -37,6 +39,13 @@ def added_settings(entry: Json) -> list[str]:
     if isinstance(variables, dict):
         names += [name for name, value in variables.items() if value != f"${{env:{name}}}"]
     return [name for name in dict.fromkeys(names) if name not in _OWN_SETTINGS]
+
+
+def filter_of(entry: Json) -> Filter:
+    words = entry["args"] if isinstance(entry.get("args"), list) else []
+    parts = (part for word in map(str, words) for part in (word.split("=", 1) if word.startswith("--") else [word]))
+    pairs = list(pairwise(parts))
+    return Filter(*(tuple(value for key, value in pairs if key == option) for option in ("--include", "--exclude")))
 
 
 def find_gateway(entries: Json, servers_file: Path) -> str | None:

@@ -75,6 +75,8 @@ class Undoing:
     """Each server's name behind the gateway, and in the client's file."""
     left: list[tuple[str, Path]] = field(default_factory=list)
     """Entries that only the gateway can run, each with its file."""
+    other_keys: list[str] = field(default_factory=list)
+    """What the gateway's files hold besides servers."""
     removed: list[tuple[str, list[str]]] = field(default_factory=list)
     """The gateway's entries, each with the settings that go with it."""
     limited: list[tuple[str, str]] = field(default_factory=list)
@@ -104,7 +106,9 @@ def plan_undo(folder: SetupFolder) -> Undoing:
     undoing = Undoing(folder, before, b"")
     for place, servers in moved.items():
         _remove_gateway(config, folder.servers_file(place), undoing)
-        for inner in (one for one in server_lists(servers.value) if not project_of(one)):
+        lists = [one for one in server_lists(servers.value) if not project_of(one)]
+        undoing.other_keys += (key for key in servers.value if all(key != one[0] for one in lists))
+        for inner in lists:
             _give_back(servers.open(inner), config.open(place), folder.servers_file(place), undoing)
     is_untouched = fingerprint(before) == folder.record.fingerprint and folder.backed_up(folder.file).exists()
     undoing.after = read_bytes(folder.backed_up(folder.file)) if is_untouched else _checked(config)

@@ -8,11 +8,12 @@ from typing import Any
 
 from toolbudget.errors import LoadError
 from toolbudget.formats.read import read_tools
+from toolbudget.gateway.apps import shows_an_app
 from toolbudget.gateway.servers import is_gateway
 from toolbudget.gateway.setup.clients import ClaudeCodeRules, project_of, server_lists
 from toolbudget.gateway.setup.config_text import ConfigText, Place
 from toolbudget.gateway.setup.folder import SetupFolder
-from toolbudget.gateway.setup.gateway_entry import find_gateway
+from toolbudget.gateway.setup.gateway_entry import filter_of, find_gateway
 from toolbudget.gateway.surface import fixed_tools
 from toolbudget.lint.size import tool_tokens
 from toolbudget.sources.mcp_config import EntryReader, ServerEntry, dig, is_enabled, workspace_of
@@ -89,6 +90,8 @@ def _plan_list(
             plan.staying[server.name] = tools
         elif objection := next(rules.objections_to_tools(server.name, tools, project_of(place)), _objection_to(tools)):
             plan.staying[server.name] = objection
+        elif gateway and not any(map(filter_of(listed[gateway]).allows, tools)):
+            plan.staying[server.name] = f"the --include or --exclude of {gateway} would hide all its tools"
         else:
             moved_tools += tools
             tokens = sum(tool_tokens(tool, model) for tool in tools)
@@ -130,6 +133,6 @@ def _objection_to(tools: list[Tool]) -> str | None:
     if not tools:
         return "it has no tools, so there is nothing to save"
     for tool in tools:
-        if dig(tool.extras, ("_meta", "ui", "resourceUri")) or dig(tool.extras, ("_meta", "ui/resourceUri")):
+        if shows_an_app(tool):
             return f"its tool {tool.name} shows an app, which a client does only for tools that it lists"
     return None
