@@ -143,6 +143,7 @@ def test_nothing_fitting_and_an_empty_registry_do_not_look_like_success(page):
     page.locator("#window").fill("100")
     route(page, "refund the last payment")
     expect(page.locator("#shortfall")).to_contain_text("No tool fits")
+    expect(page.locator("#remarks")).to_contain_text(re.compile(r"and the provider's own \d+ do not fit under"))
     expect(page.locator("#figures")).to_be_hidden()
     page.get_by_label("Registry").select_option("bare")
     expect(page.locator("#answer")).to_be_hidden()
@@ -202,6 +203,28 @@ def test_the_picks_follow_a_change_of_the_tools(page, http):
     expect(page.locator("#answer")).to_be_visible()
     http.put("/v1/registries/pets/tools", json={"tools": [tool("feed_cat")]})
     expect(page.locator("#picked .tool")).to_have_text(["feed_cat"])
+
+
+def test_unsaved_marks_outlive_a_change_of_the_tools(page, http):
+    route(page, "refund the last payment")
+    page.get_by_label("billing/refund_payment is a right tool").check()
+    page.get_by_label("A right tool that is not listed").fill("web/get_forecast")
+    http.put(f"{TOOLS}/refund_last_payment", json=tool("refund_last_payment"))
+    expect(page.locator("#picked")).to_contain_text("refund_last_payment")
+    http.delete(f"{TOOLS}/refund_last_payment")
+    expect(page.get_by_label("billing/refund_payment is a right tool")).to_be_checked()
+    expect(page.get_by_label("A right tool that is not listed")).to_have_value("web/get_forecast")
+
+
+def test_a_picks_dialog_opens_on_its_count_and_guessed_counts_say_so(page):
+    page.get_by_label("Model").first.fill("gpt-4.11")
+    page.get_by_label("Window").fill("100000")
+    route(page, "refund the last payment")
+    expect(page.locator("#basis")).to_contain_text("These are estimates")
+    tokens = page.locator("#picked .number").first.inner_text()
+    page.locator("#picked .tool").first.click()
+    expect(page.locator("#level")).to_have_value("lossless")
+    expect(page.locator("#trim-title")).to_contain_text(f"→ {tokens}")
 
 
 def test_a_key_that_no_header_can_hold_is_refused_at_its_field(page):

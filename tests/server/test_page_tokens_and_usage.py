@@ -169,7 +169,8 @@ def test_an_unknown_window_is_not_shown_as_unused(page, show_usage):
 def test_the_empty_view_gives_a_command_that_fills_it(browser, database, tmp_path):
     require(shutil.which("curl"), "curl")
     key = "an-admin-key-for-tests"
-    (tmp_path / "toolbudget-usage.jsonl").write_text("".join(json.dumps(usage(4000, n)) + "\n" for n in range(3)))
+    records = "".join(json.dumps(usage(4000, n)) + "\n" for n in range(3))
+    (tmp_path / "toolbudget-usage.jsonl").write_text(records + '{"request_id": "cut sh')
     with serving(database, admin_key=key) as http, browser.new_page() as page:
         http.headers["Authorization"] = f"Bearer {key}"
         http.put("/v1/registries/pets/tools", json={"tools": [tool("feed_cat")]})
@@ -177,7 +178,7 @@ def test_the_empty_view_gives_a_command_that_fills_it(browser, database, tmp_pat
         page.get_by_label("API key").fill(key)
         page.keyboard.press("Enter")
         command = page.get_by_text("curl ").inner_text()
-        assert command.startswith(f"curl '{http.base_url}/") and key not in command
+        assert f"curl '{http.base_url}/" in command and key not in command
         variables = {"PATH": os.environ["PATH"], "TOOLBUDGET_API_KEY": key}
         subprocess.run(command, shell=True, cwd=tmp_path, env=variables, check=True)
         page.get_by_role("button", name="Refresh").click()

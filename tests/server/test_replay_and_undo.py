@@ -1,4 +1,4 @@
-from tests.serving import JARGON, TOOLS, picks, refusal, serving
+from tests.serving import JARGON, TOOLS, picks, refusal, serving, tool
 from toolbudget import Router
 from toolbudget.store.keys import Grant, create_key
 from toolbudget.tokens.models import known_window
@@ -33,6 +33,25 @@ def test_a_reply_in_several_items_is_one_step(shared):
     calls = [{"type": "function_call", "call_id": name, "name": name, "arguments": "{}"} for name in ("a", "b")]
     (step,) = shared.post("/v1/replay", json={"request": {"input": [ASKED, *calls]}}).json()["steps"]
     assert [call["name"] for call in step["called"]] == ["a", "b"]
+
+
+def test_a_logged_choice_holds_for_the_reply_to_come_and_a_search_is_no_unknown_tool(shared):
+    def replayed(name):
+        request = {"messages": [ASKED, *calling("find_tools")], "tool_choice": {"type": "tool", "name": name}}
+        return shared.post("/v1/replay", json={"request": request}).json()["steps"]
+
+    steps = replayed("get_forecast")
+    assert ["web/get_forecast" in [one["id"] for one in step["selected"]] for step in steps] == [False, True]
+    assert steps[0]["called"][0]["is_search"] and len(replayed("the_apps_own")) == 2
+
+
+def test_a_row_can_be_undone_after_its_tool_is_gone(database):
+    with serving(database) as http:
+        row = {"query": "write to Ann", "needs": ["send_mail"]}
+        http.put(TOOLS, json={"tools": [tool("send_mail")]})
+        http.post("/v1/feedback", json=row)
+        http.put(TOOLS, json={"tools": [tool("send_email")]})
+        assert http.post("/v1/feedback/undo", json=row).json() == {"removed": 1}
 
 
 def test_what_cannot_be_replayed_is_refused(shared):
@@ -86,6 +105,8 @@ def test_a_replay_does_not_reveal_a_tool_that_the_key_cannot_see(database, examp
         http.service.keyring.refresh()
         body, headers = {"request": [ASKED, *calling("refund_payment")]}, {"Authorization": f"Bearer {key}"}
         reply = http.post("/v1/replay", json=body, headers=headers)
-        assert reply.json()["steps"][0]["called"] == [{"name": "refund_payment", "id": None, "picked": False}]
+        assert reply.json()["steps"][0]["called"] == [
+            {"name": "refund_payment", "id": None, "picked": False, "is_search": False}
+        ]
         assert "billing/" not in reply.text
         assert refusal(http.post("/v1/feedback/undo", json=JARGON[0], headers=headers), 403)

@@ -98,9 +98,7 @@ def _undo(folder: SetupFolder, yes: bool, dry_run: bool) -> None:
     for name, _ in undoing.left:
         _say(f"  leave out  {name}, which only the gateway can run; it stays in the backup")
     for key in undoing.other_keys:
-        _say(
-            f'  leave out  "{key}" of the gateway\'s file, which is no server; it stays in the backup'
-        )
+        _say(f'  leave out  "{key}" of the gateway\'s file, which is no server; it stays in the backup')
     for name, key in undoing.limited:
         _say(f'  {name} has "{key}", which not every client obeys; check it in the client afterwards.')
     for name, settings in undoing.removed:

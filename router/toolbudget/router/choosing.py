@@ -70,6 +70,7 @@ class Chooser:
             fits=lambda tokens: not tokens or counter.high(tokens + overhead) <= ceiling,
             ceiling=ceiling,
             trim=settings.trim,
+            overhead=overhead,
         )
         levels, left_out = packer.pack(kept, candidates[: count + _RESERVES], count)
         left_out += [

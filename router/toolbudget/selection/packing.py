@@ -19,6 +19,8 @@ class Packer:
     fits: Callable[[int], bool]
     ceiling: int
     trim: _Level
+    overhead: int
+    """What the provider bills for having tools, which `fits` allows for."""
 
     def pack(self, kept: Collection[str], ranked: Sequence[str], count: int) -> tuple[dict[str, _Level], list[LeftOut]]:
         """The trim level of all of `kept` and of the first `count` of `ranked` that fit."""
@@ -34,7 +36,9 @@ class Packer:
                 chosen[id] = levels[-1]
             elif at < count:  # the rest are only substitutes
                 tokens = self.tokens(id, levels[-1])
-                reason = f"its {tokens:,} tokens do not fit beside the others under the ceiling of {self.ceiling:,}"
+                own = f" and the provider's own {self.overhead:,}" * bool(self.overhead)
+                where = "beside the others " * bool(chosen)
+                reason = f"its {tokens:,} tokens{own} do not fit {where}under the ceiling of {self.ceiling:,}"
                 left_out.append(LeftOut(id, tokens, reason))
         return self._trim_least(list(chosen), levels), left_out
 

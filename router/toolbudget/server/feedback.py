@@ -12,7 +12,7 @@ from toolbudget.server.access import grant_of
 from toolbudget.server.bodies import answer, body_rows, described_body
 from toolbudget.server.service import RegistryName, enter
 from toolbudget.store import training
-from toolbudget.store.feedback import MAX_UNDONE_ROWS, add_feedback, label_rows, remove_feedback, replace_feedback
+from toolbudget.store.feedback import add_feedback, label_rows, remove_feedback, replace_feedback, rows_to_undo
 from toolbudget.store.live import no_registry
 from toolbudget.store.registry import DEFAULT_REGISTRY, NAME_PATTERN, check_name
 from toolbudget.store.rows import read_version
@@ -77,7 +77,7 @@ def undo_feedback(request: Request, registry: RegistryQuery = None) -> Response:
     rows, name = rows_and_registry(request, "rows", registry)
     service = enter(request, "write", name)
     held = service.registries.current(name)
-    rows = label_rows(rows, held, grant_of(request).within, MAX_UNDONE_ROWS)
+    rows = rows_to_undo(rows, held, grant_of(request).within)
     with service.database.writing() as connection:
         removed = remove_feedback(connection, held.owner, rows)
     training.load_weights(service.registries, name)

@@ -106,9 +106,14 @@ def _model_name(service: Service, asked: str | None) -> str:
     return asked or service.settings.model or counter_for(None).model
 
 
-def _counted(model: str) -> Json:
+def is_assumed(model: str) -> bool:
+    """Whether its counts are a guess. A mistyped name may still look like one of a known family."""
     counter = counter_for(model)
-    return {"model": model, "assumed": counter.assumed or counter.family == "other"}
+    return counter.assumed or counter.family == "other" or not known_window(model)
+
+
+def _counted(model: str) -> Json:
+    return {"model": model, "assumed": is_assumed(model)}
 
 
 def _lines(tool: Tool) -> list[str]:

@@ -13,6 +13,7 @@ from toolbudget.providers.table import APIS
 from toolbudget.selection.result import LeftOut
 from toolbudget.server.access import grant_of
 from toolbudget.server.bodies import ParsedRoute, answer
+from toolbudget.server.insight import is_assumed
 from toolbudget.server.route import InRegistry, Name, RouteCost, Tokens
 from toolbudget.server.service import enter
 from toolbudget.tool import Json
@@ -33,6 +34,7 @@ class LoggedCall(BaseModel):
     name: str
     id: str | None = Field(description="Null unless exactly one tool has that name.")
     picked: bool
+    is_search: bool = Field(description="Whether it is the search tool, and not one of the registry's.")
 
 
 class ReplayedStep(BaseModel):
@@ -50,6 +52,7 @@ class ReplayedStep(BaseModel):
 
 class Replay(BaseModel):
     counted_as: str = Field(description="The model whose tokens are counted, even if none was named.")
+    assumed: bool = Field(description="Whether no bill of this model was seen, so that its counts are a guess.")
     messages: list[Any]
     steps: list[ReplayedStep]
 
@@ -62,8 +65,11 @@ async def replay(body: ReplayRequest, request: Request) -> Response:
     def job() -> Response:
         logged = read_request({"messages": body.request} if isinstance(body.request, list) else body.request)
         route = partial(registry.route, model=body.model or logged.model, window=body.window)
-        steps = walk_through(registry.router, logged.messages, route, grant_of(request).within)
+        choice = logged.get(*logged.layout.tool_choice)
+        steps = walk_through(registry.router, logged.messages, route, grant_of(request).within, choice)
         counted_as = steps[0]["cost"]["model"] or APIS["openai"].usual_model
-        return answer({"counted_as": counted_as, "messages": logged.messages, "steps": steps})
+        return answer(
+            {"counted_as": counted_as, "assumed": is_assumed(counted_as), "messages": logged.messages, "steps": steps}
+        )
 
     return await run_in_threadpool(job)  # many steps would hold up the threads that route

@@ -250,9 +250,8 @@ class EntryReader:
             raise LoadError(str(error)) from None
         if not isinstance(arguments := entry.get("arguments") or {}, dict):
             raise LoadError('"arguments" must be an object')
-        for found in _VARIABLE.finditer(
-            json.dumps([entry.get(key) for key in ("credentials", "headers", "arguments")])
-        ):
+        sent = json.dumps([entry.get(key) for key in ("credentials", "headers", "arguments")])
+        for found in _VARIABLE.finditer(sent):
             if found[1].isidentifier() and self._variable(found) == found[0]:  # no shell will fill it in
                 raise LoadError(f"{found[1]} is not set, so {found[0]} would be sent to the API as it is")
         api = ApiSettings(

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -29,15 +29,29 @@ def clean_row(value: Any, where: str) -> Json:
     return {"query": row.query, "needs": row.needs} | ({"messages": row.messages} if row.messages else {})
 
 
-def label_rows(values: Sequence[Any], registry: Registry, within: Filter | None, most: int = MAX_ROWS) -> list[Json]:
+def label_rows(values: Sequence[Any], registry: Registry, within: Filter | None) -> list[Json]:
     """Rows that name each tool by its id, which stays right when a namesake is added."""
+    find = registry.view(within).catalog.find
+    return _with_ids(values, lambda name: find(name).id, MAX_ROWS)
+
+
+def rows_to_undo(values: Sequence[Any], registry: Registry, within: Filter | None) -> list[Json]:
+    """A row may name a tool that is gone by now. To a key with a filter, that must look the same as a hidden one."""
+    catalog = registry.view(within).catalog
+
+    def id_of(name: str) -> str:
+        return catalog.find(name).id if within or catalog.look_up(name) else name
+
+    return _with_ids(values, id_of, MAX_UNDONE_ROWS)
+
+
+def _with_ids(values: Sequence[Any], id_of: Callable[[str], str], most: int) -> list[Json]:
     if len(values) > most:
         raise LimitError(f"send at most {most:,} rows at once, not {len(values):,}")
-    find = registry.view(within).catalog.find
     rows = [clean_row(value, f"rows[{at}]") for at, value in enumerate(values)]
     for at, row in enumerate(rows):
         try:
-            row["needs"] = [[find(name).id for name in need] for need in row["needs"]]
+            row["needs"] = [list(map(id_of, need)) for need in row["needs"]]
         except SelectionError as error:
             raise SelectionError(f"rows[{at}]: {error}") from None
     return rows

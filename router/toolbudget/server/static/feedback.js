@@ -8,6 +8,7 @@ const EARLIER_MESSAGES = 40; // the router reads no more
 const saved = new Map(); // the rows sent so far, by their subject; null while one is on its way
 let subject = null; // the registry, request and earlier turns that were routed, whatever the form says by now
 let calledInTurn = [];
+let marked = null; // what the user last marked, and for which subject, since a change to the tools redraws the picks
 
 export const isMissed = ({ id, picked }) => Boolean(id) && !picked;
 
@@ -20,17 +21,25 @@ export function askForFeedback({ registry, messages, steps, counted_as }, step) 
   $("reply").hidden = !step.called;
   $("called").replaceChildren(...(step.called?.length ? step.called.map((one) => calledRow(one, counted_as)) : [el("li", {}, "No tool.")]));
   $("save-miss").hidden = !step.called?.some(isMissed);
-  $("no-tool").checked = false;
-  $("others").replaceChildren(otherField("A right tool that is not listed"));
+  drawMarks(marked?.subject === subject ? marked : { ids: [], needsNone: false });
   drawSaved();
 }
 
-function calledRow({ id, name, picked }, model) {
+function drawMarks({ ids, needsNone }) {
+  const boxes = [...$("picked").querySelectorAll("input")];
+  for (const box of boxes) box.checked = ids.includes(box.value);
+  const unlisted = [...ids.filter((id) => !boxes.some(({ value }) => value === id)), ""];
+  $("others").replaceChildren(...unlisted.map((id, at) => otherField(at ? "Another right tool" : "A right tool that is not listed", id)));
+  $("no-tool").checked = needsNone;
+}
+
+function calledRow({ id, name, picked, is_search }, model) {
+  if (is_search) return el("li", {}, el("code", {}, name), ", a search for tools");
   if (!id) return el("li", {}, el("code", {}, name), " ", badge("warning", "unknown or ambiguous in this registry"));
   return el("li", {}, toolLink(id, model), " ", picked ? badge("within", "picked") : badge("error", "missed"));
 }
 
-const otherField = (name) => el("label", {}, name, el("input", { list: "tool-ids", autocomplete: "off", spellcheck: "false" }));
+const otherField = (name, value = "") => el("label", {}, name, el("input", { value, list: "tool-ids", autocomplete: "off", spellcheck: "false" }));
 
 const marks = () => [...$("picked").querySelectorAll("input"), ...$("others").querySelectorAll("input")];
 
@@ -74,10 +83,13 @@ function save(ids) {
   return send("v1/feedback", row, row);
 }
 
-function saveMarks() {
-  const given = marks().filter((mark) => !mark.disabled && (mark.checked || mark.type === "text"));
-  return save(given.map((mark) => mark.value.trim()));
-}
+const markedIds = () =>
+  marks()
+    .filter((mark) => mark.checked || mark.type === "text")
+    .map((mark) => mark.value.trim())
+    .filter(Boolean);
+
+const saveMarks = () => save($("no-tool").checked ? [] : markedIds());
 
 /** The page may have moved since the first click, so the second could land on anything, even Undo. */
 function ignoreSecondClick(event) {
@@ -90,6 +102,7 @@ $("feedback").addEventListener("click", ignoreSecondClick, { capture: true });
 $("feedback").addEventListener("submit", reporting(saveMarks));
 $("save-miss").addEventListener("click", reporting(() => save(calledInTurn)));
 $("undo").addEventListener("click", reporting(() => send("v1/feedback/undo", saved.get(subject), null, "The feedback was taken back.")));
+$("answer").addEventListener("input", () => (marked = { subject, ids: markedIds(), needsNone: $("no-tool").checked }));
 $("no-tool").addEventListener("change", () => drawSaved());
 $("others").addEventListener("input", () => {
   if (marks().at(-1).value) $("others").append(otherField("Another right tool"));

@@ -8,10 +8,11 @@ const WINDOWS = { model: "its own window", given: "your window", default: "a def
 const OVERHEAD = "The provider's own tokens";
 const CONTEXT = "(the conversation so far)";
 
-export function drawPicks(step, countedAs) {
+export function drawPicks(step, countedAs, isAssumed) {
   const { cost, selected, left_out, repairs } = step;
   const model = cost.model ?? `${countedAs}, since no model is named`;
-  $("basis").textContent = `Counted for ${model}, against ${WINDOWS[cost.window_source]} of ${count(cost.window)} tokens.`;
+  const doubt = isAssumed ? " These are estimates: how it bills tools is not known, so check the name." : "";
+  $("basis").textContent = `Counted for ${model}, against ${WINDOWS[cost.window_source]} of ${count(cost.window)} tokens.${doubt}`;
   $("shortfall").textContent = shortfall(step);
   $("shortfall").hidden = !$("shortfall").textContent;
   $("figures").hidden = $("bar").hidden = $("sums").hidden = !selected.length && !$("shortfall").hidden;
@@ -34,7 +35,7 @@ function shortfall({ cost, selected, left_out }) {
   if (!left_out.length) return "";
   if (selected.length) return `Some wanted tools were left out: ${left_out.map(({ id }) => id).join(", ")}.`;
   const room = `${percent(cost.band[1])} of the window, which is ${count(Math.floor(cost.band[1] * cost.window))} tokens`;
-  return `No tool fits, so the model would get none. Tools may take ${room}. Try a larger “Window”, or smaller tools.`;
+  return `No tool fits, so the model would get none. Tools may take ${room}. Try a larger “Window”.`;
 }
 
 const bandName = ([low, high]) => `the ${percent(low).slice(0, -1)}–${percent(high)} band`;
@@ -78,14 +79,14 @@ function pickedRow({ id, score, tokens, reason, trim, why }, query, model) {
     why && `meaning ${why.meaning.toFixed(2)}`,
     why?.words.length && `shares the words ${why.words.join(", ")}`,
     why?.clause && (why.clause === CONTEXT ? "for the conversation so far" : why.clause.length < query.length - 3 && `for “${why.clause}”`),
-    trim !== "lossless" && `trimmed to ${trim}`,
+    trim !== "none" && `counted after the ${trim} trim`,
   ];
   const meter = el("span", { class: "meter" }, el("span", { style: { width: `${100 * score}%` } }));
   const mark = el("input", { type: "checkbox", value: id, "aria-label": `${id} is a right tool` });
   return el(
     "li",
     {},
-    el("div", {}, toolLink(id, model), el("p", { class: "note" }, reasons.filter(Boolean).join(" · "))),
+    el("div", {}, toolLink(id, model, trim), el("p", { class: "note" }, reasons.filter(Boolean).join(" · "))),
     el("span", { class: "score", title: "The chance that the turn needs it" }, meter, score.toFixed(2)),
     tokensCell(tokens),
     el("label", { class: "inline" }, mark, "Right tool"),

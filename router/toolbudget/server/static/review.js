@@ -8,7 +8,14 @@ import { $, badge, count, el, percent, reporting } from "./dom.js";
 /** The tool is counted for `model`, or else for the one that the address names. */
 export const reviewing = (id, model) => () => go({ tool: id, ...(model && { model }) });
 
-export const toolLink = (id, model) => el("button", { type: "button", class: "tool", onclick: reviewing(id, model) }, id);
+/** With the `level` at which the tool is sent, the dialog opens on the same count. */
+export function toolLink(id, model, level) {
+  const onclick = () => {
+    if ([...$("level").options].some(({ value }) => value === level)) $("level").value = level;
+    reviewing(id, model)();
+  };
+  return el("button", { type: "button", class: "tool", onclick }, id);
+}
 
 export async function showReview() {
   const { tool: id, model = "" } = address();

@@ -78,11 +78,14 @@ function forget() {
 }
 
 function drawSteps(steps) {
-  const calls = steps.flatMap((step) => step.called ?? []).filter(({ id }) => id);
+  const made = steps.flatMap((step) => step.called ?? []).filter(({ is_search }) => !is_search);
+  const calls = made.filter(({ id }) => id);
   $("stepper").hidden = steps.length === 1;
-  $("steps-note").textContent = calls.length
-    ? `The tool was among the picks for ${calls.filter(({ picked }) => picked).length} of ${calls.length} calls.`
-    : "";
+  const notes = [
+    calls.length && `The tool was among the picks for ${calls.filter(({ picked }) => picked).length} of ${calls.length} calls.`,
+    calls.length < made.length && `Calls of tools that this registry does not know are not counted: ${made.length - calls.length}.`,
+  ];
+  $("steps-note").textContent = notes.filter(Boolean).join(" ");
   $("steps").replaceChildren(...steps.map(stepRow));
 }
 
@@ -95,7 +98,7 @@ function stepRow(step, at, steps) {
 }
 
 function showStep(at) {
-  const { steps, counted_as } = shown;
+  const { steps, counted_as, assumed } = shown;
   place = Math.max(0, Math.min(at, steps.length - 1));
   $("steps-title").textContent = `Step ${place + 1} of ${steps.length}`;
   $("previous-step").ariaDisabled = place === 0;
@@ -104,7 +107,7 @@ function showStep(at) {
   rows.forEach((row, other) => (row.firstChild.ariaCurrent = other === place ? "step" : null));
   $("steps").scrollTop = rows[place].offsetTop - $("steps").clientHeight / 2;
   $("picked-title").textContent = steps.length > 1 || isPasted() ? `Picked tools for ${quote(steps[place].query)}` : "Picked tools";
-  drawPicks(steps[place], counted_as);
+  drawPicks(steps[place], counted_as, assumed);
   askForFeedback(shown, steps[place]);
 }
 

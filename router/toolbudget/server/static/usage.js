@@ -5,12 +5,14 @@ import { chart, dateAndTime, spanOf } from "./chart.js";
 import { $, badge, count, el, figure, percent } from "./dom.js";
 
 const ALERT_ABOVE = 1.2;
+// A whole log may be too large to send, and a writer that was stopped leaves half a line.
+const LATEST_RECORDS = "tail -n 3000 toolbudget-usage.jsonl | grep '}$'";
 let drawn = "";
 
 export async function showUsage() {
   const path = `v1/usage?registry=${encodeURIComponent(registry())}`;
   const report = await call("usage", path);
-  const command = `curl '${new URL(path, location)}' --json @toolbudget-usage.jsonl${hasKey() ? ' -H "Authorization: Bearer $TOOLBUDGET_API_KEY"' : ""}`;
+  const command = `${LATEST_RECORDS} | curl '${new URL(path, location)}' --json @-${hasKey() ? ' -H "Authorization: Bearer $TOOLBUDGET_API_KEY"' : ""}`;
   const latest = JSON.stringify([command, report]);
   if (latest === drawn) return; // drawing again at each poll would drop what the reader has selected
   drawn = latest;
