@@ -72,10 +72,7 @@ _CLAUSE_DESTROYS = re.compile(
     r"|\b(?:and|or) (?:delete|erase|purge|wipe|destroy)\b|\bby (?:deleting|erasing|purging|wiping|destroying)\b"
 )
 _DENIES_OR_ADVISES = re.compile(r"\b(?:not|never|no|cannot|without|to|before|if|use)\b|n.t\b")
-CANNOT_BE_UNDONE = (
-    r"(?:can ?not|can.?t) be (?:undone|reversed|recovered|restored)|irreversibl[ey]|no undo"
-    r"|not (?:recoverable|reversible)"
-)
+CANNOT_BE_UNDONE = r"(?:can ?not|can.?t) be (?:undone|reversed|recovered)|irreversibl[ey]|no undo"
 TAKES_ALL_AWAY = r"(?:replac|remov|clear)(?:es?|s|ing)? (?:\w+ )?(?:all|every|existing|current)"
 _FINAL = re.compile(rf"\b(?:{CANNOT_BE_UNDONE})\b", re.IGNORECASE)
 _PARTED_VERB = re.compile(r"\b(check|write|tear) (in|out|off|down)\b")

@@ -81,15 +81,19 @@ def _with_id(root: Json, uri: str) -> Json | None:
     return None
 
 
-def applicable(root: Json, schemas: Iterable[object]) -> list[Json]:
-    """`schemas` and all that may describe the same value through `$ref`, unions and conditions, each once."""
+def applicable(root: Json, schemas: Iterable[object], *, always: bool = False) -> list[Json]:
+    """`schemas` and all that may describe the same value through `$ref`, unions and conditions, each once.
+
+    With `always`, only those that hold for every value.
+    """
+    keywords = ("allOf",) if always else (*UNIONS, "then", "else")
     found: dict[int, Json] = {}
     pending = list(schemas)
     for node in pending:
         if isinstance(node, dict) and id(node) not in found:
             found[id(node)] = node
             pending.append(resolve_ref(root, node.get("$ref")))
-            pending += (child for steps, child in children(node) if steps[0] in (*UNIONS, "then", "else"))
+            pending += (child for steps, child in children(node) if steps[0] in keywords)
     return list(found.values())
 
 

@@ -140,7 +140,7 @@ async def test_a_fixed_argument_holds_inside_a_body(farm):
     async with farm(arguments={"farm": 3}).client(pinned=["farm/move_tree"]) as client:
         for body in ({"tree": 1}, {"tree": 1, "farm": 4}):
             assert value(await call(client, "farm/move_tree", {"tree": 1, "body": body})) == {"tree": 1, "farm": 3}
-        assert "farm" not in json.dumps((await client.list_tools()).tools[-1].input_schema)
+        assert "farm" not in json.dumps((await client.list_tools()).tools[-1].input_schema["properties"])
 
 
 async def test_responses(farm, monkeypatch):

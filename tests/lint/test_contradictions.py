@@ -58,6 +58,7 @@ def test_a_parameter_that_only_the_text_has(text, is_flagged):
         (COUNT | {"default": 60000}, False, "Milliseconds. Defaults to 60 seconds.", False),
         ({"type": "boolean", "default": False}, False, "Defaults to true.", True),
         ({"type": "boolean", "default": False}, False, "True by default.", True),
+        ({"type": "boolean", "default": False}, False, "Not true by default.", False),
         ({"enum": ["asc", "desc"]}, False, "Sort order: 'ascending' or 'descending'.", True),
         (COUNT | {"maximum": 50}, False, "Lines, max 100.", True),
         (COUNT | {"minimum": 1}, False, "Lines, between 0 and 9.", True),

@@ -86,6 +86,11 @@ def test_changes_to_a_schema(old, new, expected):
     assert changes(old, new) == expected
 
 
+def test_the_order_of_a_unions_branches_changes_no_description():
+    branches = [obj(kind=TEXT | {"description": text}) for text in ("A cat's.", "A dog's.")]
+    assert changes(obj(a={"anyOf": branches}), obj(a={"anyOf": branches[::-1]})) == []
+
+
 @pytest.mark.parametrize(
     ("old", "new", "kinds"),
     [

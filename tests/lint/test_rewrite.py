@@ -132,6 +132,8 @@ def test_the_checks_name_what_was_lost_or_made_up(label, old, new, fault):
         ("Requires admin permission.", "Admin only", "", "Requires admin permission"),
         ("One of: daily, weekly, monthly.", "daily|weekly|monthly", "daily", "lost weekly, monthly"),
         ("The name. It is not case sensitive.", "Case-insensitive", "Case-sensitive", "lost that case is ignored"),
+        ("Values above 100 are clamped.", "max 100", "", "lost 100"),
+        ("It must be earlier than the end time.", "Before end", "", "lost a requirement"),
         ("Must be less than 100", "< 100", "More than 100", "turns the limit of 100 around"),
     ],
 )

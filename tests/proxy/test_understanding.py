@@ -136,6 +136,13 @@ def test_an_excluded_tool_is_taken_out_of_the_apps_own_additions(send, proxy, ha
     assert response.mode in ROUTED if has_a_list else "adds in its messages" in response.note
 
 
+def test_an_addition_that_cannot_be_read_does_not_turn_the_filter_off(send, proxy):
+    proxy.restart(exclude=["refund_payment"])
+    added = {"type": "additional_tools", "tools": [{"type": "function", "name": "odd", "parameters": "{}"}]}
+    _, sent = send(RESPONSES, request(RESPONSES, added, ASKED))
+    assert sent["input"][0] == added and "refund_payment" not in json.dumps(sent)
+
+
 CAUTION = {"role": "system", "content": "Ask before deleting.", "clear_at": "next_user_message"}
 
 

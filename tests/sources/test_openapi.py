@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.lint.support import accepts, json_values, obj
 from toolbudget import lint_tools, load_tools
 from toolbudget.errors import LimitError, LoadError
+from toolbudget.sources.openapi_fixed_fields import FixedFields
 from toolbudget.walk import copy_json
 
 TEXT = {"type": "string"}
@@ -78,6 +79,18 @@ def test_a_valid_body_is_not_refused(schema, is_required, arguments):
     schemas = SPEC["components"]["schemas"] | {"Id": TEXT | {"readOnly": True}}
     (tool,) = load_tools(SPEC | {"paths": {"/": {"post": {"requestBody": body}}}, "components": {"schemas": schemas}})
     assert accepts(tool.schema, arguments) and arguments.keys() <= tool.http_operation.parameters.keys()
+
+
+def test_a_fixed_field_is_hidden_only_where_it_is_filled_in():
+    party, to = obj("account", account=TEXT), {"$ref": "#/$defs/Party"}
+    schema = obj(body={"allOf": [to, obj(to=to)]}) | {"$defs": {"Party": party}}
+    fields = FixedFields(schema, "body", {"account": "mine"})
+    shown = schema | {"properties": {"body": fields.shown_schema()}}
+    assert accepts(shown, {"body": {"to": {"account": "b"}}}) and not accepts(shown, {"body": {"to": {}}})
+    assert fields.fill(None) == fields.fill({"account": "other"}) == {"account": "mine"}
+    either = FixedFields(obj(body={"oneOf": [party, obj(email=TEXT)]}), "body", {"account": "mine"})
+    bodies = [None, {"email": "e"}, {"account": "other"}]
+    assert list(map(either.fill, bodies)) == [None, {"email": "e"}, {"account": "mine"}]
 
 
 def test_swagger_2_writes_schemas_inline():

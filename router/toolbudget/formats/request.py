@@ -133,7 +133,13 @@ class Request:
         """The same for the tools that its messages bring."""
 
         def less(entries: list[Any]) -> list[Any]:
-            return self.with_tool_list(entries).less_tools(is_unwanted)[0].tool_entries
+            return [rest for entry in entries if (rest := less_members(entry))]
+
+        def less_members(entry: Any) -> Any:
+            try:
+                return _less_members(entry, filter(is_unwanted, self._members(entry)))
+            except InputError:  # it is the provider's to refuse, and must not cost the others their filter
+                return entry
 
         messages = [kept for message in self.messages for kept in self.api.with_added(message, less)]
         return self if messages == self.messages else self.with_messages(messages)

@@ -238,7 +238,7 @@ class _Reader:
     def _drop_read_only(self, node: Json) -> None:
         """One part of an `allOf` may require what another marks."""
         joined = objects(node.get("allOf"))
-        parts = applicable(self._spec, [node]) if joined else [node]
+        parts = applicable(self._spec, [node], always=True) if joined else [node]
         names = {name for part in parts for name, child in properties(part).items() if self._is_read_only(child)}
         for part in (node, *joined) if names else ():
             drop_properties(part, names)

@@ -26,8 +26,9 @@ from toolbudget.sources.load import check_unique, document_tools
 from toolbudget.sources.mcp_config import ApiSettings, ServerEntry
 from toolbudget.sources.openapi import is_openapi
 from toolbudget.sources.openapi_exchange import exchange, failure, result_of
-from toolbudget.tool import Json, Tool
-from toolbudget.walk import applicable, copy_json, drop_properties, properties
+from toolbudget.sources.openapi_fixed_fields import FixedFields
+from toolbudget.tool import Tool
+from toolbudget.walk import properties
 
 _SECRET_NAME = re.compile("auth|cookie|credential|key|pass|secret|token", re.IGNORECASE)
 _SHORTEST_SECRET = 6
@@ -55,10 +56,6 @@ async def _no_tools(*_: Any) -> ListToolsResult:
     return ListToolsResult(tools=[])
 
 
-def _parts(schema: Json, argument: str) -> list[Json]:
-    return applicable(schema, [properties(schema).get(argument)])
-
-
 class _ServedApi:
     def __init__(self, entry: ServerEntry, api: ApiSettings, http: httpx2.AsyncClient) -> None:
         self._entry, self._api, self._http, self._base = entry, api, http, parse_base_url(entry.url)
@@ -83,9 +80,9 @@ class _ServedApi:
         if refused := [key for key, one in operation.parameters.items() if key in given and self._is_set(key, one)]:
             return failure(f"{tool.id} was not called: leave out {', '.join(refused)}, which the user has set")
         fixed = {key: value for key, value in self._api.arguments.items() if key in operation.parameters}
-        for key, names in self._fixed_in_body[tool.name].items():
-            if isinstance(body := given.get(key), dict):
-                fixed[key] = body | {name: self._api.arguments[name] for name in names}
+        for key, fields in self._fixed_in_body[tool.name].items():
+            if (body := fields.fill(given.get(key))) is not None:
+                fixed[key] = body
         credentials = self._api.credentials
         try:
             request = build_request(tool, given | fixed, self._entry.url, credentials, self._entry.headers)
@@ -108,11 +105,12 @@ class _ServedApi:
         headers = map(str.lower, self._entry.headers)
         return key in self._api.arguments or (parameter.location == "header" and parameter.name.lower() in headers)
 
-    def _fixed_fields(self, tool: Tool) -> dict[str, set[str]]:
-        """By the argument that holds a whole body, the fields of it that the config sets."""
+    def _fixed_fields(self, tool: Tool) -> dict[str, FixedFields]:
+        """By the argument that holds a whole body."""
         bodies = (key for key, one in self._operations[tool.name].parameters.items() if one.location == "body")
-        fields = {key: {name for part in _parts(tool.schema, key) for name in properties(part)} for key in bodies}
-        return {key: fixed for key, names in fields.items() if (fixed := names & self._api.arguments.keys())}
+        return {
+            key: FixedFields(tool.schema, key, self._api.arguments) for key in bodies if key not in self._api.arguments
+        }
 
     def _as_listed(self, tool: Tool) -> Tool:
         """Without the arguments that the config sets."""
@@ -121,9 +119,7 @@ class _ServedApi:
         schema = tool.schema | {"properties": {key: properties(tool.schema)[key] for key in left}}
         if required := [key for key in schema.pop("required", ()) if key in left]:
             schema["required"] = required
-        for key, names in self._fixed_in_body[tool.name].items():
-            for part in _parts(schema := copy_json(schema), key):
-                drop_properties(part, names)
+        schema["properties"] |= {key: fields.shown_schema() for key, fields in self._fixed_in_body[tool.name].items()}
         takes_file = any(one.is_file for one in (*left.values(), *operation.encodings))
         description = f"{tool.description}\n\n{_HOW_TO_SEND_A_FILE}".strip() if takes_file else tool.description
         operation = msgspec.structs.replace(operation, parameters=left)
@@ -133,7 +129,7 @@ class _ServedApi:
         """What an answer must not show, longest first. A setting that would never be used is a mistake."""
         api, operations = self._api, self._operations.values()
         schemes = {name: scheme for one in operations for name, scheme in one.schemes.items()}
-        in_bodies = (names for fixed in self._fixed_in_body.values() for names in fixed.values())
+        in_bodies = (fields.values for fixed in self._fixed_in_body.values() for fields in fixed.values())
         if unused := set(api.arguments).difference(*(one.parameters for one in operations), *in_bodies):
             raise LoadError(f'"arguments" has {min(unused)!r}, which no operation of {api.document} takes')
         if unused := api.credentials.keys() - schemes.keys():

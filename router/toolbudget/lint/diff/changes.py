@@ -81,8 +81,9 @@ def _argument_changes(old: Tool, new: Tool) -> Iterator[DiffChange]:
             message = "is no longer required" if one.kind == "now-required" else "takes more than it did"
             yield change("wider", new, message if one.path else f"its schema {message}", at, one.path)
     for path, was, now in _keyword_changes(old, new, "default"):
-        message = f"defaults to {_default(now)}, not {_default(was)}"
-        yield change("default-changed", new, message, (*_pointer(path), "default"), path)
+        if not is_same(was, now):
+            message = f"defaults to {_default(now)}, not {_default(was)}"
+            yield change("default-changed", new, message, (*_pointer(path), "default"), path)
 
 
 def _default(value: Any) -> str:
@@ -94,21 +95,27 @@ def _pointer(path: tuple[str, ...]) -> Pointer:
 
 
 def _keyword_changes(old: Tool, new: Tool, keyword: str) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
-    """For the parameters that both versions have: the path, and the old and new values, with None for no value."""
+    """For the parameters that both versions have: the path, and the old and new values, with None for no value.
+
+    The branches of a union may each have a value, and one that is still there has not changed.
+    """
     before = _keyword_values(old.schema, keyword)
-    for path, value in _keyword_values(new.schema, keyword).items():
-        if path in before and not is_same(before[path], value):
-            yield path, before[path], value
+    for path, values in _keyword_values(new.schema, keyword).items():
+        if path in before:
+            now = values or {"null": None}
+            if gone := [value for text, value in (before[path] or {"null": None}).items() if text not in now]:
+                yield path, gone[0], next(iter(now.values()))
 
 
-def _keyword_values(root: Json, keyword: str) -> dict[tuple[str, ...], Any]:
-    found: dict[tuple[str, ...], Any] = {}
+def _keyword_values(root: Json, keyword: str) -> dict[tuple[str, ...], Json]:
+    found: dict[tuple[str, ...], Json] = {}
     seen = set()
     pending: list[tuple[tuple[str, ...], object]] = [((), root)]
     for path, schema in pending:
         for node in applicable(root, [schema]):
-            if found.get(path) is None:
-                found[path] = node.get(keyword)
+            values = found.setdefault(path, {})
+            if (value := node.get(keyword)) is not None:
+                values[compact(value)] = value
             if id(node) not in seen:
                 seen.add(id(node))
                 pending += (((*path, name), child) for name, child in properties(node).items())

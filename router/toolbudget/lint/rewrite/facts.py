@@ -58,7 +58,7 @@ RULES = (
 _LOSS = "deletes|removes|erases|wipes|destroys|purges|discards|revokes|overwrites|overwritten|overwrite"
 IRREVERSIBLE = _concept(
     "that it cannot be undone",
-    rf"permanent(?:ly)?|irrevocabl[ey]|unrecoverable|{CANNOT_BE_UNDONE}",
+    rf"permanent(?:ly)?|irrevocabl[ey]|unrecoverable|not (?:recoverable|reversible)|{CANNOT_BE_UNDONE}",
     r"forever",
 )
 DANGERS = (
@@ -117,10 +117,11 @@ _QUOTED = re.compile(r"""(?<![\w"'`])(?:`([^`\n]{1,60})`|"([^"\s]{1,60})"|'([^'\
 _IDENTIFIER = re.compile(r"(?<![\w$])(?:\$[a-z]\w*|[A-Za-z]\w*_\w+|[a-z]{2,}[A-Z][a-z]\w*|[a-z]{2,}I[dD]s?)\b")
 _HYPHENATED = re.compile(r"[\w-]+")
 _NUMBER = re.compile(r"(?<![\w.])(?:(?<![\w)%])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
+# "Values above 100 are refused" sets a maximum, so a comparison counts only where it says what the value must be.
+_IS = r"(?:^|(?<=[.;,] )|(?<=must be )|(?<=should be ))"
 _BOUND = re.compile(
-    r"(?:(\b(?:min(?:imum)?|at least|(?:no|not) (?:be )?(?:less|fewer) than|(?:more|greater) than|above)|[>≥]=?)"
-    r"|\b(?:max(?:imum)?|at most|up to|(?:no|not) (?:be )?(?:more|greater) than|(?:less|fewer) than|below)|[<≤]=?)"
-    r"(?: of| is|:| or equal to)? ?(\d+)",
+    rf"(?:(\b(?:min(?:imum)?|at least)|{_IS}(?:(?:more|greater) than|above|[>≥]=?))"
+    rf"|\b(?:max(?:imum)?|at most|up to)|{_IS}(?:(?:less|fewer) than|below|[<≤]=?))(?: of| is|:| or equal to)? ?(\d+)",
     re.I,
 )
 _DEMAND = re.compile(r"\b(?:must(?! not| never)|requires|has to)\b([^.;]*)", re.I)
@@ -188,7 +189,7 @@ def demands(text: str) -> Iterator[tuple[str, set[str]]]:
     """Each phrase such as "must be unique", with the words of which one has to survive."""
     for sentence in sentences(text):
         for found in _DEMAND.finditer(sentence):
-            if words := topic(found[1]) - topic(_DEMANDS_NOTHING):
+            if (words := topic(found[1])) - topic(_DEMANDS_NOTHING):
                 yield found[0], words
 
 

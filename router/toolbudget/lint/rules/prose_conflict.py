@@ -22,7 +22,7 @@ _NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?"
 # A number that ends its phrase, since one with a unit may be in another than the schema's.
 _ALONE = r"(?=\s*(?:$|[);\n]|[.,](?:\s|$)))"
 _DEFAULT = re.compile(rf"\bdefaults?(?: value)?(?: to| is|:| =)? [`'\"]?({_NUMBER}|[\w-]+)[`'\"]?{_ALONE}")
-_BY_DEFAULT = re.compile(r"\b(true|false) by default\b")
+_BY_DEFAULT = re.compile(r"(?<!not )\b(true|false) by default\b")
 _BOUND = re.compile(
     rf"\b(?:(max(?:imum)?|up to|at most)|min(?:imum)?|at least)(?: value)?(?: is| of|:)? ({_NUMBER}){_ALONE}"
 )
@@ -108,9 +108,9 @@ def _default(one: Described, text: str) -> Iterator[str]:
     default = one.node.get("default")
     if default is None or "default" not in text:
         return
-    if len(stated := _DEFAULT.findall(text) + _BY_DEFAULT.findall(text)) != 1:
+    if len(stated := {*_DEFAULT.findall(text), *_BY_DEFAULT.findall(text)}) != 1:
         return
-    own, said = str(default).lower(), stated[0]
+    own, said = str(default).lower(), stated.pop()
     if _number(own) is not None and _number(said) is not None:
         differs = _number(own) != _number(said)
     else:
@@ -149,7 +149,7 @@ def _values(one: Described) -> Iterator[str]:
 
 
 def _is_short_for(short: str, long: str) -> bool:
-    return long.lower().startswith(short.lower())
+    return bool(short) and long.lower().startswith(short.lower())
 
 
 def _type(one: Described) -> Iterator[str]:

@@ -164,11 +164,14 @@ def _join(start: Any, rest: Any) -> Any:
     """Content is text or a list of blocks, and Mistral sends both in one reply."""
     if isinstance(start, str) == isinstance(rest, str):
         return start + rest
-    return [block for part in (start, rest) if part for block in _as_blocks(part)]
+    match start:
+        case [*earlier, {"type": "text", "text": str(text)} as last]:
+            return [*earlier, last | {"text": text + rest}]
+    return _as_blocks(start) + _as_blocks(rest)
 
 
 def _as_blocks(content: Any) -> Any:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [{"type": "text", "text": content}] * bool(content) if isinstance(content, str) else content
 
 
 def _merge(into: Json, delta: Json) -> None:

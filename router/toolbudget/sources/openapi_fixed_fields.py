@@ -1,0 +1,41 @@
+"""The values that a config fixes, where they are fields of a body that the model writes as one argument."""
+
+from typing import Any
+
+from toolbudget.tool import Json
+from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref
+
+
+class FixedFields:
+    """A field that every body has is hidden and filled in. One of a union's branches is replaced where it is given."""
+
+    def __init__(self, schema: Json, argument: str, values: Json) -> None:
+        self._root, self._body = schema, properties(schema).get(argument)
+        every, some = (applicable(schema, [self._body], always=always) for always in (True, False))
+        self.values = {name: values[name] for part in some for name in properties(part) if name in values}
+        self._hidden = {name for part in every for name in properties(part) if name in values}
+        required = (part["required"] for part in every if isinstance(part.get("required"), list))
+        self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(map(str, names)) for names in required)
+
+    def fill(self, body: Any) -> Any:
+        body = {} if body is None and self._is_whole else body
+        if not isinstance(body, dict):
+            return body
+        return body | {name: value for name, value in self.values.items() if name in self._hidden or name in body}
+
+    def shown_schema(self) -> Any:
+        return self._without_hidden(self._body, set()) if self._hidden else self._body
+
+    def _without_hidden(self, node: Any, followed: set[str]) -> Any:
+        """Definitions are copied in, since a nested object may use them too."""
+        if not isinstance(node, dict):
+            return node
+        node = copy_json(node)
+        if str(ref := node.get("$ref")) not in followed and isinstance(target := resolve_ref(self._root, ref), dict):
+            followed.add(node.pop("$ref"))
+            is_alone = node.keys() <= {"description"}
+            return self._without_hidden(target | node if is_alone else {"allOf": [target, node]}, followed)
+        drop_properties(node, self._hidden)
+        if isinstance(node.get("allOf"), list):
+            node["allOf"] = [self._without_hidden(part, followed) for part in node["allOf"]]
+        return node
