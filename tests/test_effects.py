@@ -59,6 +59,13 @@ READ_ONLY, DESTRUCTIVE = {"readOnlyHint": True}, {"destructiveHint": True}
         ("delete_note", "", READ_ONLY, "destroys"),
         ("get_rid", "Permanently deletes a note.", READ_ONLY, "destroys"),
         ("tidy", "Empties the bin. This cannot be undone.", {}, "destroys"),
+        ("compute.instances.delete", "", {}, "destroys"),
+        ("compute_instances_stop", "", {}, "writes"),
+        ("compute_commit_hash", "Computes the hash of a commit.", {}, "reads"),
+        ("manage_users", "List, create or delete users.", {}, "destroys"),
+        ("users", "Get or update a user.", {}, "writes"),
+        ("users", "List and filter users.", {}, "reads"),
+        ("return_order", "Return a delivered order and refund the customer.", {}, "writes"),
         ("get_report", "", DESTRUCTIVE, "destroys"),
     ],
 )

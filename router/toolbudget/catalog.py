@@ -48,6 +48,14 @@ class Filter:
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        for name in ("include", "exclude"):
+            given = getattr(self, name) or ()
+            object.__setattr__(self, name, patterns := (given,) if isinstance(given, str) else tuple(given))
+            for pattern in patterns:  # a caller's permissions need not match any tool, so a typo would go unseen
+                if not isinstance(pattern, str) or (pattern.startswith("is:") and pattern not in EFFECT_PATTERNS):
+                    raise SelectionError(f"the filter {pattern!r:.100} is no glob, nor {' or '.join(EFFECT_PATTERNS)}")
+
     def allows(self, tool: Tool) -> bool:
         included = not self.include or any(matches(tool, pattern) for pattern in self.include)
         return included and not any(matches(tool, pattern) for pattern in self.exclude)

@@ -75,6 +75,7 @@ _DENIES_OR_ADVISES = re.compile(r"\b(?:not|never|no|cannot|without|to|before|if|
 CANNOT_BE_UNDONE = r"(?:can ?not|can.?t) be (?:undone|reversed|recovered)|irreversibl[ey]|no undo"
 TAKES_ALL_AWAY = r"(?:replac|remov|clear)(?:es?|s|ing)? (?:\w+ )?(?:all|every|existing|current)"
 _FINAL = re.compile(rf"\b(?:{CANNOT_BE_UNDONE})\b", re.IGNORECASE)
+_LISTED_VERBS = re.compile(r"\w+(?:, \w+){0,8},? (?:or|and) \w+|\w+(?:/\w+){1,8}")
 _PARTED_VERB = re.compile(r"\b(check|write|tear) (in|out|off|down)\b")
 # In `search_index_delete` and `lookup_table_update`, the word that would read is a noun.
 _WRITES_A_SEARCH = re.compile(
@@ -147,19 +148,26 @@ def _effect_in_words(name: str, description: str) -> Effect:
     said = _EFFECTS.get(opening, "unknown")
     if said not in _READING and _WRITES_A_SEARCH.search(" ".join(split_words(name))):
         words = [word for word in words if word not in stems("search lookup find")]
+    if words[:1] == [stem("compute")] != [opening] and not _EFFECTS.keys().isdisjoint(words[1:]):
+        words = words[1:]  # in `compute_instances_stop` it names a service
     verbs = [word for word in words if word in _EFFECTS]
     verb = next((word for word in verbs if word not in _OFTEN_NOUNS), opening if opening in verbs else "")
     named = _EFFECTS.get(verb or next(iter(verbs[:1] if words[:1] == verbs[:1] else verbs[-1:]), ""), "unknown")
     # In `get_or_create` and `find_and_delete`, the second verb counts too.
     joined = [_EFFECTS.get(after) for word, after in pairwise(words) if word in ("and", "or", "then")]
+    seems_to_read = (said if named == "unknown" else named) in _READING
+    if seems_to_read and (listed := _LISTED_VERBS.match(description.lower())):  # "List, create or delete users"
+        joined += (_EFFECTS.get(word) for word in stems(listed[0]) - _MAY_ONLY_READ)
     if "destroy" in (named, *joined) or (said == "destroy" and (opening not in _OFTEN_NOUNS or named == "unknown")):
         return "destroy"
     if _THEN_DESTROYS.search(description):
         return "destroy"
     if named not in _READING and (DESTROYING_VERBS & set(words) - _OFTEN_NOUNS or _FINAL.search(description)):
         return "destroy"
-    if named in _READING and ("create" in joined or "change" in joined or said in ("create", "change")):
+    if seems_to_read and not {"create", "change"}.isdisjoint((said, *joined)):
         return "change"
+    if words[:1] == verbs == ["return"]:  # what is returned may be an order, and not data
+        return "unknown"
     return said if named == "unknown" else named
 
 

@@ -63,3 +63,24 @@ def test_a_miss_of_a_search_is_laid_to_its_phrases(cli, runs, examples):
     assert code == 2 and '"searches"' in error
     runs.write_text(json.dumps(row | {"searches": ["read_file write_file post_message list_events create_issue"]}))
     assert "search phrases do not find it" in cli("eval", runs, "--tools", examples, "--searches", "--misses")[1]
+
+
+def test_a_log_of_every_request_is_one_run(cli, runs, examples):
+    names = "get_forecast", "read_file", "post_message"
+    runs.write_text("\n".join(run(f"request-{at}", "will it rain in Oslo?", *names[:at]) for at in range(4)))
+    report = json.loads(cli("eval", runs, "--tools", examples, "--json")[1])
+    assert (report["runs"], report["first_calls"]) == (1, 3)
+
+
+@pytest.mark.parametrize("flaw", [{"searches": 5}, {"searches": ["rain"], "messages": ["hi", 3]}])
+def test_a_bad_row_names_its_line(cli, runs, examples, flaw):
+    runs.write_text(json.dumps({"query": "will it rain?", "needs": ["get_forecast"]} | flaw))
+    code, _, error = cli("eval", runs, "--tools", examples, "--searches")
+    assert code == 2 and "runs.jsonl:1" in error
+
+
+def test_a_miss_is_not_laid_to_the_order_of_needs_or_an_excluded_alternative(cli, runs, examples):
+    needs = [["refund_payment", "get_build_log"], ["get_forecast"]]
+    runs.write_text(json.dumps({"query": "will it rain in Oslo?", "needs": needs}))
+    report = json.loads(cli("eval", runs, "--tools", examples, "--exclude", "billing", "--misses", "--json")[1])
+    assert report["misses"][0]["fix"] == ["give code/get_build_log examples"]

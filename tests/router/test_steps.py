@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.steps import OWN, first_calls
-from toolbudget import Filter, Router, load_tools
+from toolbudget import Filter, Router, SelectionError, Tool, load_tools
 from toolbudget.effects import is_destructive
 from toolbudget.formats.history import History
 from toolbudget.ranking.features import shortlist
@@ -260,6 +260,9 @@ def test_a_result_may_hold_itself(router):
 @pytest.mark.parametrize(
     "query",
     [
+        "never call cancel_event, hive_delete, delete_file. Read notes.txt",
+        "never call cancel_event and delete_file, read notes.txt",
+        "You cannot use delete_file. Read notes.txt",
         "never call delete_file, just read notes.txt",
         "Read notes.txt. Do not use the `delete_file` tool.",
         "don't use cancel_event, hive_delete or files/delete_file; read notes.txt",
@@ -274,6 +277,27 @@ def test_a_destructive_tool_that_is_named_to_rule_it_out_is_withheld(router, que
 def test_ruling_out_one_use_leaves_another(router):
     assert router.route("use read_file instead of list_directory").selected[0].id == "files/read_file"
     assert "files/delete_file" in router.route("delete the file a.txt, but never call delete_file on b.txt").ids
+
+
+def test_search_finds_plain_words_after_select_and_the_names_that_a_model_was_sent():
+    verbs = "fetch commit status log diff reset add".split()
+    for prefix, phrase in (("", "select:" + ",".join(verbs)), ("git.", " ".join(f"git_{verb}" for verb in verbs))):
+        assert len(Router([Tool(prefix + verb) for verb in verbs], lazy=True).search(phrase, 2)) == len(verbs)
+
+
+def test_one_written_link_leaves_the_guessed_ones():
+    by_id = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
+    cancel = Tool("cancel_order", "Cancel an order.", by_id, followed_by=("notify",))
+    router = Router([cancel, Tool("find_order", "Find orders by customer."), Tool("notify"), Tool("get_time")])
+    why = router.explain("cancel what Acme bought on Monday", ["find_order"])
+    assert why["find_order"]["links"] == ["needed first for cancel_order"]
+
+
+@pytest.mark.parametrize("given", ["is:destructive", ["is:destructive"]])
+def test_permissions_hold_however_their_patterns_are_given(router, given):
+    assert "files/delete_file" not in router.route("delete the file a.txt", within=Filter(exclude=given)).ids
+    with pytest.raises(SelectionError, match="is:destuctive"):
+        Filter(exclude="is:destuctive")
 
 
 def test_search_reads_a_list_after_select(router):

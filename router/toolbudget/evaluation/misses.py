@@ -24,15 +24,19 @@ class Diagnosis(NamedTuple):
 
 
 def missed_request(router: Router, outcome: Outcome, use_searches: bool = False) -> Json:
-    case, needed = outcome.case, [router.snapshot.catalog.find(need[0]).id for need in outcome.case.needs]
+    case, allowed = outcome.case, router.snapshot.scope(router.settings.filters, None)
+    # Needs have no order, so only a tool that changes something is taken for what a look-up leads to.
+    needed = (router.snapshot.catalog.find(need[0]) for need in case.needs)
+    goals = [tool.id for tool in needed if not is_read_only(tool)]
+    missed = [next((id for id in need if id in allowed), need[0]) for need in outcome.missed]
     found = [
         Diagnosis(
             "the row's search phrases do not find it",
-            f'add a phrase for it, or words like theirs to the "examples" of {need[0]}',
+            f'add a phrase for it, or words like theirs to the "examples" of {id}',
         )
         if use_searches
-        else _diagnose(router, case.query, case.messages, need[0], needed[needed.index(need[0]) :], outcome.top)
-        for need in outcome.missed
+        else _diagnose(router, case.query, case.messages, id, goals, outcome.top)
+        for id in missed
     ]
     return _as_json(case.fields.get("id"), case.query, outcome.missed, outcome.top, found)
 
@@ -82,5 +86,6 @@ def _diagnose(
     vector = index.vectors[index.row_of[id]]
     if twin := next((one for one in top if index.vectors[index.row_of[one]] @ vector > _ALIKE), None):
         return Diagnosis(f"it reads much like {twin}, which ranked higher", "say in each description how they differ")
-    place = f"ranked {order.index(id) + 1}" if id in order[:_PLACES] else f"not among the first {_PLACES}"
+    # Here it was made a candidate, so a place among the picks means that it was none.
+    place = f"ranked {order.index(id) + 1}" if id in order[len(top) : _PLACES] else "not among the candidates"
     return Diagnosis(f"the request shares too little with its text: it was {place}", example_for(id))

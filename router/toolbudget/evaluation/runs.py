@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import accumulate, groupby, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,7 +84,14 @@ def read_runs(path: Path, limit: int | None = None) -> list[LoggedRun]:
             raise LoadError(f"{where}: {error}") from None
     if not firsts:
         raise LoadError(f"{path}: the suite has no runs")
-    return fixed_sample(list(firsts.values()), limit or DEFAULT_RUNS)
+    return fixed_sample(_longest(list(firsts.values())), limit or DEFAULT_RUNS)
+
+
+def _longest(runs: list[LoggedRun]) -> list[LoggedRun]:
+    """In a log of requests, each repeats the run so far, so those that another goes on from are left out."""
+    starts = [list(accumulate(run.read, lambda before, message: hash((before, message)), initial=0)) for run in runs]
+    continued = {start for own in starts for start in own[:-1]}
+    return [run for run, own in zip(runs, starts, strict=True) if own[-1] not in continued]
 
 
 def warn_of_unknown_calls(router: Router, runs: list[LoggedRun]) -> None:

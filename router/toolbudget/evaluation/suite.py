@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from toolbudget.errors import LoadError, SelectionError
+from toolbudget.errors import InputError, LoadError
+from toolbudget.formats.messages import read_messages
 from toolbudget.router import Router
 from toolbudget.sources.labelled import TOP, Labelled, read_labelled, recall, rows_in
 from toolbudget.tool import Json
@@ -47,14 +48,18 @@ def fixed_sample(items: list[T], limit: int | None) -> list[T]:
 def run_case(router: Router, case: Labelled, use_searches: bool = False) -> Outcome:
     try:
         needs = [[router.snapshot.catalog.find(name).id for name in need] for need in case.needs]
-    except SelectionError as error:
+        read_messages(case.messages)
+    except InputError as error:
         raise LoadError(f"{case.where}: {error}") from None
+    phrases = case.fields.get("searches") or []
+    if use_searches and not all(isinstance(one, str) for one in (phrases if isinstance(phrases, list) else [phrases])):
+        raise LoadError(f'{case.where}: "searches" must be a list of phrases')
     start = time.perf_counter()
     picked = router.route(case.query, messages=case.messages)
     picked.tools()
     seconds = time.perf_counter() - start
     if use_searches:
-        top = [match.id for match in router.search(case.fields.get("searches") or [], TOP)]
+        top = [match.id for match in router.search(phrases, TOP)]
     else:
         top = [match.id for match in router.rank(case.query, messages=case.messages, limit=TOP)]
     return Outcome(

@@ -38,7 +38,9 @@ class Indexer:
             examples[row] += written.examples + (known[row].examples if row in known else ())
             before, after = tool.preceded_by + written.preceded_by, tool.followed_by + written.followed_by
             if (before or after) and any(own := (rows(tool, before), rows(tool, after))):
-                links[row] = own
+                bundled = links.get(row, ((), ()))
+                first, then = (list(dict.fromkeys((*one, *more))) for one, more in zip(own, bundled, strict=True))
+                links[row] = first, then
         return Index(catalog, examples, links, self.encoder, self.store, self.progress, previous)
 
 

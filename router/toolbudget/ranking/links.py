@@ -1,4 +1,4 @@
-"""Which tools come before and after each tool in a task: as written where that is known, and otherwise guessed."""
+"""Which tools come before and after each tool in a task: those that are written, and then the likeliest guesses."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -36,7 +36,8 @@ class Links:
         self._weights = np.zeros((size, 2, MAX_LINKS), np.float32)
         self.is_written: NDArray[np.bool_] = np.zeros(size, bool)
         self.is_written[list(written)] = True
-        self._is_known = self.is_written.copy()
+        self._is_known = np.zeros(size, bool)
+        self._written = np.full((size, 2, MAX_LINKS), -1, np.int32)
         cells = [
             (row, side, at, other)
             for row, sides in written.items()
@@ -44,7 +45,7 @@ class Links:
             for at, other in enumerate(others[:MAX_LINKS])
         ]
         row, side, at, other = np.array(cells, np.intp).reshape(-1, 4).T
-        self._rows[row, side, at], self._weights[row, side, at] = other, np.take(_WRITTEN_WEIGHTS, at)
+        self._written[row, side, at] = other
 
     @cached_property
     def guesser(self) -> LinkGuesser:
@@ -58,12 +59,13 @@ class Links:
 
     def keep_guesses(self, previous: "Links", is_outdated: NDArray[np.bool_]) -> None:
         """Take over the guesses for the same tools, so that the routes after a change need not make them again."""
-        kept = np.flatnonzero(previous._is_known & ~(previous.is_written | self.is_written | is_outdated))
+        kept = np.flatnonzero(previous._is_known & ~is_outdated)
+        kept = kept[(previous._written[kept] == self._written[kept]).all((1, 2))]
         self._rows[kept], self._weights[kept] = previous._rows[kept], previous._weights[kept]
         self._is_known[kept] = True
 
     def is_written_link(self, row: int, side: int, other: int) -> bool:
-        return bool(self.is_written[row] and other in self._rows[row, side][self._weights[row, side] > 0])
+        return other in self._written[row, side]
 
     def likely_before(self, row: int) -> list[int]:
         """The few tools that are likely enough to be called earlier in a task, likeliest first."""
@@ -84,8 +86,13 @@ class Links:
 
     def _guess(self, rows: Rows) -> None:
         others, chances = self.guesser.guess(rows)
-        chances = chances.transpose(0, 2, 1).round(3)
-        best = np.argsort(-chances, kind="stable")[..., :MAX_LINKS]
-        self._rows[rows, :, : best.shape[-1]] = np.take_along_axis(others[:, None], best, -1)
-        self._weights[rows, :, : best.shape[-1]] = np.take_along_axis(chances, best, -1)
+        chances, written = chances.transpose(0, 2, 1).round(3), self._written[rows]
+        others, is_written = np.broadcast_to(others[:, None], chances.shape), written >= 0
+        # Whoever adds one link does not mean to take the others away, but a written list outweighs a weak guess.
+        is_repeated = (others[..., None] == written[:, :, None]).any(-1)
+        chances[is_repeated | (is_written[..., :1] & (chances <= _LIKELY))] = 0
+        weights = np.concatenate([is_written * np.array(_WRITTEN_WEIGHTS, np.float32), chances], -1)
+        best = np.argsort(np.concatenate([np.where(is_written, -2, 1), -chances], -1), kind="stable")[..., :MAX_LINKS]
+        self._rows[rows] = np.take_along_axis(np.concatenate([np.maximum(written, 0), others], -1), best, -1)
+        self._weights[rows] = np.take_along_axis(weights, best, -1)
         self._is_known[rows] = True

@@ -8,10 +8,12 @@ from toolbudget.effects import verbs_of
 from toolbudget.lint.words import stems
 
 _NAME = r"[`\"']?[\w./:-]++(?:\(\))?[`\"']?"
+_IDENTIFIER = rf"(?=`|[\w./:-]{{0,100}}(?:\w[_./-]\w|(?-i:[a-z][A-Z]))){_NAME}(?! instead)"
 _RULING_OUT = re.compile(
-    r"\b(?:don['’]?t|do not|must not|never|without|avoid|no need to|rather than|instead of) "
+    r"\b(?:(?:do|ca|must|should)n['’]?t|(?:do|must|should|may) not|cannot|not allowed to|never|without|avoid"
+    r"|no need to|rather than|instead of) "
     r"(?:(?:ever|use|using|call|calling|run|running|invoke|invoking|the|tool) ){0,4}+"
-    rf"{_NAME}(?:(?:, {_NAME}){{0,20}}+,? or {_NAME})?",
+    rf"{_NAME}(?:(?:, {_NAME}){{0,20}}+,? or {_NAME}|(?:(?:,|,? and) {_IDENTIFIER}){{1,20}}+)?",
     re.IGNORECASE,
 )
 
@@ -36,9 +38,10 @@ def read_names(query: str, catalog: Catalog) -> NamedTools:
 
 
 def names_in_phrase(phrase: str, catalog: Catalog) -> list[str]:
-    """A phrase that is all one name counts, even if that is a plain word.
-
-    Some agents write `select:a_b,c_d`, where the prefix would pass for a part of the first name.
-    """
-    phrase = phrase.strip().removeprefix("select:")
-    return [tool.id for tools in catalog.named_in(phrase) or [catalog.look_up(phrase)] for tool in tools]
+    """A plain word counts if it is the whole phrase, or in a list such as `select:a,b`, which some agents write."""
+    listed = phrase.strip().removeprefix("select:")
+    words = listed.replace(",", " ").split()
+    # The agent may have seen a tool under a name that was changed for its provider.
+    names = words if listed != phrase.strip() else [listed, *(word for word in words if "_" in word)]
+    found = (*catalog.named_in(listed), *map(catalog.look_up, names))
+    return list(dict.fromkeys(tool.id for tools in found for tool in tools))

@@ -71,6 +71,7 @@ def hash_key(key: str) -> str:
 
 def create_key(database: Database, grant: Grant) -> str:
     """The key, which cannot be read back later."""
+    _ = grant.within  # a mistyped filter is refused now, and not at each use of the key
     if not _NAME.fullmatch(grant.name):
         raise InputError(f"a key's name is 1 to 64 letters, digits and .@-_, not {grant.name!r:.80}")
     if grant.scope not in SCOPES:
