@@ -41,7 +41,7 @@ def names_in_phrase(phrase: str, catalog: Catalog) -> list[str]:
     """A plain word counts if it is the whole phrase, or in a list such as `select:a,b`, which some agents write."""
     listed = phrase.strip().removeprefix("select:")
     words = listed.replace(",", " ").split()
-    # The agent may have seen a tool under a name that was changed for its provider.
-    names = words if listed != phrase.strip() else [listed, *(word for word in words if "_" in word)]
-    found = (*catalog.named_in(listed), *map(catalog.look_up, names))
+    # A name may have been changed for the agent's provider. Looking for those names every tool, so prose is spared.
+    is_list = listed != phrase.strip() or all("_" in word for word in words)
+    found = (*catalog.named_in(listed), *map(catalog.look_up, words if is_list else [listed]))
     return list(dict.fromkeys(tool.id for tools in found for tool in tools))
