@@ -50,11 +50,10 @@ class Filter:
 
     def __post_init__(self) -> None:
         for name in ("include", "exclude"):
-            given = getattr(self, name) or ()
-            object.__setattr__(self, name, patterns := (given,) if isinstance(given, str) else tuple(given))
-            for pattern in patterns:  # a caller's permissions need not match any tool, so a typo would go unseen
-                if not isinstance(pattern, str) or (pattern.startswith("is:") and pattern not in EFFECT_PATTERNS):
-                    raise SelectionError(f"the filter {pattern!r:.100} is no glob, nor {' or '.join(EFFECT_PATTERNS)}")
+            object.__setattr__(self, name, names_or_patterns(getattr(self, name) or None))
+        for pattern in (*self.include, *self.exclude):  # permissions need not match a tool, so a typo would go unseen
+            if pattern.startswith("is:") and pattern not in EFFECT_PATTERNS:
+                raise SelectionError(f"the filter {pattern!r:.100} is no glob, nor {' or '.join(EFFECT_PATTERNS)}")
 
     def allows(self, tool: Tool) -> bool:
         included = not self.include or any(matches(tool, pattern) for pattern in self.include)
@@ -65,7 +64,20 @@ class SharedFilter(Filter):
     """For many lists at once, so that a pattern need not match in each, and their tools may have no server."""
 
     def allows(self, tool: Tool) -> bool:
-        return not is_filtered_out(tool, [Filter(self.include, self.exclude)])
+        return not is_filtered_out(tool, self._plain)
+
+    @cached_property
+    def _plain(self) -> list[Filter]:
+        return [Filter(self.include, self.exclude)]
+
+
+def names_or_patterns(value: object) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    texts = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError(f"pins and filters must be names or patterns, not {value!r:.80}")
+    return texts
 
 
 def is_filtered_out(tool: Tool, filters: Sequence[Filter]) -> bool:

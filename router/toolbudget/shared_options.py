@@ -7,8 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
-from toolbudget.catalog import Filter
-from toolbudget.errors import InputError
+from toolbudget.catalog import Filter, names_or_patterns
 from toolbudget.lint.rewrite.file import NO_REWRITES, Rewrites
 from toolbudget.sources.examples import Examples
 
@@ -87,22 +86,13 @@ def split_options(options: Mapping[str, Any]) -> tuple[RankingOptions, Any]:
 
 
 def pins_and_filter(options: Mapping[str, Any]) -> tuple[tuple[str, ...], Filter]:
-    pinned, include, exclude = (_texts(options.get(name)) for name in ("pinned", "include", "exclude"))
+    pinned, include, exclude = (names_or_patterns(options.get(name)) for name in ("pinned", "include", "exclude"))
     return pinned, Filter(include, exclude)
 
 
 def refuse_unknown(options: Mapping[str, Any], known: Iterable[str]) -> None:
     if unknown := options.keys() - known:
         raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(known)}")
-
-
-def _texts(value: object) -> tuple[str, ...]:
-    if value is None:
-        return ()
-    texts = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-    if not all(isinstance(text, str) for text in texts):
-        raise InputError(f"pins and filters must be names or patterns, not {value!r:.80}")
-    return texts
 
 
 def _read(load: Callable[[str], T], path: str | os.PathLike[str]) -> T:

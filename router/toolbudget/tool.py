@@ -1,5 +1,6 @@
 """A tool definition, independent of any provider's shape."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -94,9 +95,12 @@ class Tool:
         return "note " in f"{self.description}{self.schema}"
 
 
+_as_written = json.JSONEncoder(default=repr, check_circular=False).encode
+
+
 def is_same_json(one: object, other: object) -> bool:
     """`==` takes 1 for true, and ignores the order of parameters, though a model is sent both as they are."""
-    return one == other and repr(one) == repr(other)
+    return one is other or (one == other and _as_written(one) == _as_written(other))
 
 
 def is_same_definition(one: Tool, other: Tool | None) -> bool:

@@ -62,12 +62,11 @@ class Conversation:
         if not self._policy:
             return self._lists.of(request).prepare(request, model, forget_thinking)
         all_tools = self._policy.all_tools
-        for at, names in request.api.tool_changes(request.messages):
-            if names is None or all_tools.ids_of(names):  # a pick could bring back what the app has removed
-                raise InputError(
-                    f"{request.layout.messages[0]}[{at}] adds or removes a Router's tools, so it cannot be routed; "
-                    "limit them with within=, or put them in the request and use Conversation() with no router"
-                )
+        if (at := all_tools.changed_at(request)) is not None:  # a pick could bring back what the app has removed
+            raise InputError(
+                f"{request.layout.messages[0]}[{at}] adds or removes a Router's tools, so it cannot be routed; "
+                "limit them with within=, or put them in the request and use Conversation() with no router"
+            )
         catalogs = all_tools.prepared.catalog, self._policy.router.snapshot.prepared.catalog
 
         def is_registered(name: str) -> bool:

@@ -113,10 +113,9 @@ class OwnTools:
         return is_listed or any(is_filtered_out(tool, self.filters) for tool in later)
 
     def _must_send_all(self, request: Request) -> SendAll | None:
-        for at, names in request.api.tool_changes(request.messages):
-            if names is None or self.all_tools.ids_of(names):
-                self._has_stored_changes |= request.api.stores_response(request.body)
-                return SendAll(_APP_CHANGES_TOOLS, at)
+        if (at := self.all_tools.changed_at(request)) is not None:
+            self._has_stored_changes |= request.api.stores_response(request.body)
+            return SendAll(_APP_CHANGES_TOOLS, at)
         # A request that continues a stored response does not show the changes that came before.
         if self._has_stored_changes and request.get(*request.layout.previous_response):
             return SendAll(_APP_CHANGES_TOOLS)

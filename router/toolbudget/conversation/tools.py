@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
@@ -12,6 +13,7 @@ from toolbudget.conversation.costs import CacheCostModel
 from toolbudget.conversation.finder import find_ids, finder_name, finder_naming, finder_tool, read_queries, servers_of
 from toolbudget.conversation.state import ToolListState
 from toolbudget.effects import ends_run
+from toolbudget.formats.request import Request
 from toolbudget.formats.write import repair_entries, write_entry
 from toolbudget.notes import holders_of_notes
 from toolbudget.providers.parts import Message, ToolChoice
@@ -81,9 +83,16 @@ class ConversationTools:
 
     def needed_by(self, choice: ToolChoice) -> list[str]:
         """The tools that it names. A model that must call some tool needs the one that ends the run."""
-        if choice.names or not choice.is_required:
-            return self.ids_of(choice.names)
-        return self.once("final", lambda: [one.id for one in self.scope.tools if ends_run(one)])
+        return self._final_ids if choice.is_required and not choice.names else self.ids_of(choice.names)
+
+    @cached_property
+    def _final_ids(self) -> list[str]:
+        return [tool.id for tool in self.scope.tools if ends_run(tool)]
+
+    def changed_at(self, request: Request) -> int | None:
+        """The first message in which the app adds or removes some of these tools."""
+        changes = request.api.tool_changes(request.messages)
+        return next((at for at, names in changes if names is None or self.ids_of(names)), None)
 
     def name(self, id: str, format: str | None) -> str:
         """With no format, a framework sends the tool, under its own name unless that is shared."""
@@ -192,7 +201,7 @@ class RequestTools(ConversationTools):
             replace(settings, trim=UNTRIMMED, pinned=pinned),
             taken=taken,
         )
-        self.pinned += [tool.id for tool in listed.tools if ends_run(tool) and tool.id not in self.pinned]
+        self.pinned += [id for id in self._final_ids if id not in self.pinned]
         self.pinned += [tool.id for tool in holders_of_notes(listed.tools) if tool.id not in self.pinned]
 
     def name(self, id: str, format: str | None) -> str:

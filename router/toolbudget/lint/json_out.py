@@ -9,11 +9,6 @@ from toolbudget.errors import printable_json
 compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
-def is_same(first: Any, second: Any) -> bool:
-    """Whether they would be written alike, which `==` does not tell of key order, or of 1 and true."""
-    return first is second or (first == second and compact(first) == compact(second))
-
-
 def pretty(value: Any) -> str:
     """`json.dumps(value, indent=2)`, which before Python 3.14 is several times slower. Dataclasses become objects."""
     import msgspec  # slow to import

@@ -199,8 +199,9 @@ class Rounds:
         self._asked = request.body
         # Even a request that is not routed may continue a stored response that was.
         self._app = self._hidden.resume(self._caller, request)
-        self.sent = self._as_sent(self._app)
-        if is_changed or self._lists.less_excluded_additions(self._app).body != request.body:
+        allowed = self._lists.less_excluded_additions(self._app)
+        self.sent = self._lowered(allowed)
+        if is_changed or allowed.body != request.body:
             self.content = self._raw = write_json(self.sent.body)
 
     def _keep(self, response: Json, reply: list[Json], pending: list[Json], is_cut_short: bool) -> None:
@@ -240,7 +241,9 @@ class Rounds:
         self.merger.asked = None if is_same and not self.hides_calls else self._unlifted or self._asked
 
     def _as_sent(self, request: Request) -> Request:
-        request = self._lists.less_excluded_additions(request)
+        return self._lowered(self._lists.less_excluded_additions(request))
+
+    def _lowered(self, request: Request) -> Request:
         return Request(self.api.lower_tools(request.body, self._unlifted), self.api) if self._unlifted else request
 
     def _send_all(self) -> None:

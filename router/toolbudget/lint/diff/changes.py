@@ -8,10 +8,10 @@ from toolbudget.formats.validation import Validator
 from toolbudget.lint.diff.narrowing import Narrowing, SchemaComparison
 from toolbudget.lint.diff.report import BREAKING, ChangeKind, DiffChange
 from toolbudget.lint.diff.values import ValueSet
-from toolbudget.lint.json_out import compact, is_same
+from toolbudget.lint.json_out import compact
 from toolbudget.lint.places import locate
 from toolbudget.providers.mcp.clients import OUTPUT_KEY
-from toolbudget.tool import Json, Pointer, Tool
+from toolbudget.tool import Json, Pointer, Tool, is_same_json
 from toolbudget.walk import applicable, properties, walk
 
 # The value with which each hint reassures. One that is not stated has the other.
@@ -25,12 +25,12 @@ def change(kind: ChangeKind, tool: Tool, message: str, at: Pointer = (), path: t
 
 
 def tool_changes(old: Tool, new: Tool) -> Iterator[DiffChange]:
-    if not is_same(old.schema, new.schema):
+    if not is_same_json(old.schema, new.schema):
         yield from _argument_changes(old, new)
     yield from _hint_changes(old, new)
     before, after = old.extras.get(OUTPUT_KEY), new.extras.get(OUTPUT_KEY)
     # A result goes the other way: it is the new schema's values that the old one has to take.
-    if isinstance(before, dict) and not is_same(before, after):
+    if isinstance(before, dict) and not is_same_json(before, after):
         results = _values(after if isinstance(after, dict) else {})
         if found := [one for one in _narrowings(results, _values(before)) if one.kind != "parameter-removed"]:
             names = ", ".join(dict.fromkeys(f"`{_dotted(one.path)}`" for one in found[:5] if one.path))
@@ -81,7 +81,7 @@ def _argument_changes(old: Tool, new: Tool) -> Iterator[DiffChange]:
             message = "is no longer required" if one.kind == "now-required" else "takes more than it did"
             yield change("wider", new, message if one.path else f"its schema {message}", at, one.path)
     for path, was, now in _keyword_changes(old, new, "default"):
-        if not is_same(was, now):
+        if not is_same_json(was, now):
             message = f"defaults to {_default(now)}, not {_default(was)}"
             yield change("default-changed", new, message, (*_pointer(path), "default"), path)
 

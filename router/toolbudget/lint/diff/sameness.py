@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolbudget.lint.diff.values import ValueSet
-from toolbudget.lint.json_out import is_same
+from toolbudget.tool import is_same_json
 from toolbudget.walk import DEFINITIONS, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, resolve_ref
 
 _REFERENCES = {"$ref", "$dynamicRef"}
@@ -24,7 +24,7 @@ def same_rules(first: ValueSet, second: ValueSet) -> bool:
         if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
             pending += zip(one, other, strict=True)
         elif not (isinstance(one, dict) and isinstance(other, dict)):
-            if not is_same(one, other):
+            if not is_same_json(one, other):
                 return False
         elif (id(one), id(other)) not in seen:
             seen.add((id(one), id(other)))
@@ -38,6 +38,6 @@ def same_rules(first: ValueSet, second: ValueSet) -> bool:
                     pending += ((a[name], b[name]) for name in a)
                 elif key in _NESTING and key not in SCHEMA_MAPS:
                     pending.append((a, b))
-                elif not is_same(a, b):
+                elif not is_same_json(a, b):
                     return False
     return True

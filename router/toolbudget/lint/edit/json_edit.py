@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from toolbudget.lint.json_out import is_same
 from toolbudget.sources.json_text import JsonText, Span
+from toolbudget.tool import is_same_json
 
 
 def rewrite_json(parsed: JsonText, values: list[Any]) -> str:
@@ -28,7 +28,7 @@ class _Editor:
     def render(self, span: Span, old: Any, new: Any, margin: str = "") -> str:
         """`margin` is the line break and indentation before the member, if it stands on a line of its own."""
         _, start, end = span
-        if is_same(old, new):
+        if is_same_json(old, new):
             return self._text[start:end]
         if not (isinstance(old, dict | list) and type(old) is type(new) and old and new):
             return self._dump(new, margin)

@@ -8,9 +8,10 @@ from typing import Any, cast
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from toolbudget.lint.json_out import compact, is_same
+from toolbudget.lint.json_out import compact
 from toolbudget.sources.document import Document
 from toolbudget.sources.yaml_text import YamlText
+from toolbudget.tool import is_same_json
 
 Edit = tuple[int, int, str]
 
@@ -74,7 +75,7 @@ class _Editor:
 
     def edits(self, node: Node, old: Any, new: Any) -> Iterator[Edit]:
         """The edits inside a mapping or sequence."""
-        if len(self._wishes[id(node)]) > 1 or id(node) in self._done or is_same(old, new):
+        if len(self._wishes[id(node)]) > 1 or id(node) in self._done or is_same_json(old, new):
             return
         self._done.add(id(node))
         if self._is_unusual(node):
@@ -103,7 +104,7 @@ class _Editor:
     def _change(self, parent: Node, head: Node, value: Node, old: Any, new: Any) -> Iterator[Edit]:
         if type(old) is type(new) and isinstance(old, dict | list) and old:
             yield from self.edits(value, old, new)
-        elif not (is_same(old, new) or _has_anchor(value) or len(self._wishes[id(value)]) > 1):
+        elif not (is_same_json(old, new) or _has_anchor(value) or len(self._wishes[id(value)]) > 1):
             start, end, text = self._replacement(parent, head, value, old, new)
             # The parser lets a block's header stand as far left as its key or dash, and a comment touch a quote.
             if not _is_flow(parent) and not self._text[start - self._column(start) : start].strip():

@@ -13,7 +13,7 @@ from toolbudget.errors import InputError
 from toolbudget.formats.names import name_tools
 from toolbudget.formats.write import dump_operation, dump_tool, prepare, repair_extras, write_entry
 from toolbudget.lint.edit import rewrite
-from toolbudget.lint.json_out import is_same, pretty
+from toolbudget.lint.json_out import pretty
 from toolbudget.lint.places import in_entry, show_pointer, written_faults
 from toolbudget.lint.rewrite.file import NO_REWRITES, Rewrites, trim_around
 from toolbudget.lint.size import tool_tokens
@@ -28,7 +28,7 @@ from toolbudget.sources.document import Document, parse_document
 from toolbudget.sources.json_text import JsonText
 from toolbudget.sources.load import document_tools
 from toolbudget.sources.openapi import OperationSource, is_openapi
-from toolbudget.tool import Json, Pointer, Tool
+from toolbudget.tool import Json, Pointer, Tool, is_same_json
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def _put_back(draft: _Draft, at: Pointer, change: Change, level: TrimLevel, rewr
     shape = get_format(before.format)
     if is_strict(before) and not is_strict(after):
         shape.turn_strict_off(entry)
-    if is_same(after.schema, before.schema):
+    if is_same_json(after.schema, before.schema):
         return
     *steps, key = in_entry(entry, before, SCHEMA)
     holder, schema = draft.editable((*at, *steps)), after.schema
