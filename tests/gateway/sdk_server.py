@@ -39,7 +39,13 @@ async def hold(context: Context) -> str:
 @server.tool()
 def state(context: Context) -> dict:
     """Show what the server has seen."""
-    return {"cancelled": len(cancelled), "protocol": context.request_context.protocol_version}
+    request = context.request_context.request
+    return {
+        "cancelled": len(cancelled),
+        "protocol": context.request_context.protocol_version,
+        "protocol_header": request.headers.get("mcp-protocol-version"),
+        "client_port": request.client.port,
+    }
 
 
 streamable, sse = server.streamable_http_app(), server.sse_app()

@@ -53,6 +53,17 @@ async def test_large_results_progress_and_cancellation_over_http(servers, url, p
                 await anyio.sleep(0.05)
 
 
+@pytest.mark.parametrize("path", ["mcp", "older"])
+async def test_calls_name_their_protocol_and_keep_their_connection(servers, url, path):
+    states = []
+    async with servers.add_entry("r", {"url": f"{url}/{path}", "headers": TOKEN}).client() as client:
+        for _ in range(12):
+            await call(client, "r/fill", {"size": 1})  # its progress makes the answer a stream
+            states.append(value(await call(client, "r/state")))
+    assert all(state["protocol_header"] == state["protocol"] for state in states)
+    assert len({state["client_port"] for state in states}) <= 6  # a call may overtake the end of the last one's stream
+
+
 async def test_a_refusal_is_named_without_the_secret(servers, url):
     async with servers.add_entry("r", {"url": f"{url}/mcp?key=hunter2"}).client() as client:
         message = error(await call(client, "r/state"))

@@ -8,7 +8,6 @@ import anyio
 from anyio.abc import TaskStatus
 from mcp import MCPError
 from mcp_types import INVALID_REQUEST
-from pydantic import ValidationError
 
 from toolbudget.gateway.clients import LIST_ROOTS, LOG_LEVELS, LOG_MESSAGE, Caller, Clients, Peer
 from toolbudget.gateway.exchange import ServerExchange
@@ -95,7 +94,7 @@ class Relay:
         level, connection = min(levels, key=LOG_LEVELS.index, default=None), self._connection
         if level and level != self._log_level and connection and not connection.is_modern and "logging" in self.offers:
             self._log_level = level
-            with anyio.move_on_after(1), suppress(MCPError, ValidationError):
+            with anyio.move_on_after(1), suppress(MCPError):
                 await connection.request("logging/setLevel", {"level": level})
 
     async def tell_roots_changed(self) -> None:

@@ -8,7 +8,6 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from mcp import MCPError
 from mcp.server.subscriptions import ResourceUpdated
-from pydantic import ValidationError
 
 from toolbudget.gateway.clients import Clients, Peer
 from toolbudget.sources.mcp_connection import Connection
@@ -74,7 +73,7 @@ class Subscriptions:
 
     async def _try(self, connection: Connection, uri: str, is_followed: bool) -> None:
         """Unless that has changed meanwhile. Nobody waits for this, so nobody is told of a refusal."""
-        with suppress(MCPError, ValidationError), anyio.move_on_after(_ANSWER_SECONDS):
+        with suppress(MCPError), anyio.move_on_after(_ANSWER_SECONDS):
             if is_followed and uri in self._followers:
                 await self._subscribe(connection, uri)
             elif not is_followed and uri not in self._followers and not connection.is_modern:

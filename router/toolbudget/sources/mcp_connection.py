@@ -15,7 +15,8 @@ from mcp import ClientSession, MCPError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost, listen
-from mcp.shared.dispatcher import ProgressFnT
+from mcp.shared.dispatcher import CallOptions, ProgressFnT
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
     INVALID_PARAMS,
@@ -37,6 +38,7 @@ from toolbudget import __version__
 from toolbudget.errors import LoadError
 from toolbudget.providers.mcp import CONTENTS_KEY
 from toolbudget.sources.mcp_config import ServerEntry
+from toolbudget.sources.mcp_keep_alive import keep_alive
 from toolbudget.sources.mcp_oauth import SignInError, auth_for
 from toolbudget.sources.mcp_process import MAX_MESSAGE_BYTES, Child
 from toolbudget.sources.openapi_server import api_streams
@@ -86,10 +88,9 @@ class Connection:
         if self.entry.problem:
             raise LoadError(self.entry.problem)
         async with AsyncExitStack() as stack:
-            read, write = await stack.enter_async_context(await self._transport(stack))
+            self._dispatcher = JSONRPCDispatcher[Any](*await stack.enter_async_context(await self._transport(stack)))
             self.session = ClientSession(
-                read,
-                write,
+                dispatcher=self._dispatcher,
                 client_info=Implementation(name="toolbudget", version=__version__),
                 message_handler=self._on_message,
                 middleware=[self._with_capabilities],
@@ -131,6 +132,9 @@ class Connection:
 
         A 2026 server is told the `capabilities` that hold for this request.
         """
+        if not self.is_modern:  # the session has nothing to add to such a request, and takes its time over it
+            options: CallOptions = {"on_progress": on_progress} if on_progress else {}
+            return await self._dispatcher.send_raw_request(method, params, options)
         request, token = Request[Json, str](method=method, params=params), _declared.set(capabilities)
         try:
             await self.session.send_request(request, Result, progress_callback=on_progress)
@@ -239,6 +243,7 @@ class Connection:
         )
 
     async def _on_response(self, response: httpx2.Response) -> None:
+        keep_alive(response)
         # The SDK words every refusal alike.
         if response.request.method == "POST" or self.entry.transport == "sse":
             self._refusal = response.status_code if response.is_error else None
