@@ -2,7 +2,9 @@ import asyncio
 import logging
 import os
 import shlex
+import shutil
 import socket
+import time
 
 import anyio
 import httpx2
@@ -93,6 +95,24 @@ async def test_tokens_are_read_again_only_after_a_new_sign_in(servers, issuer, c
         await anyio.to_thread.run_sync(cli, "login", issuer.url)
         os.utime(store, (2, 2))
         assert value(await call(client, "notes/list_notes")) == [] and issuer.refreshes == 0
+
+
+@pytest.mark.parametrize("ending", ["refused", "expired", "signed out"])
+async def test_a_token_that_is_kept_in_memory_is_given_up(servers, issuer, cli, monkeypatch, ending):
+    await anyio.to_thread.run_sync(cli, "login", issuer.url)
+    os.utime(*data_dir().glob("sign-ins/*/*"), (1, 1))
+    async with servers.client() as client:
+        await call(client, "notes/list_notes")
+        if ending == "signed out":  # and the issuer would still take the token
+            shutil.rmtree(data_dir() / "sign-ins")
+            assert "sign in with" in error(await call(client, "notes/list_notes"))
+            return
+        if ending == "refused":
+            issuer.access.clear()
+        else:
+            now = time.time
+            monkeypatch.setattr("time.time", lambda: now() + issuer.lifetime)
+        assert value(await call(client, "notes/list_notes")) == [] and issuer.refreshes == 1
 
 
 def test_a_sign_in_over_sse_is_refreshed(cli):
