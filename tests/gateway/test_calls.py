@@ -208,6 +208,30 @@ async def test_slow_checks_hold_up_no_other_call(servers, monkeypatch):
     assert [one["params"]["arguments"] for one in servers.received("s", "tools/call")] == [{}, *[{"count": 1}] * burst]
 
 
+async def test_only_a_check_that_is_sure_to_be_short_stays_on_the_event_loop(servers, monkeypatch):
+    in_a_thread = []
+
+    def note_check(prepared, caller, tool, arguments):
+        in_a_thread.append(arguments)
+        return check_call(prepared, caller, tool, arguments)
+
+    monkeypatch.setattr("toolbudget.gateway.core.check_call", note_check)
+    monkeypatch.setattr("toolbudget.formats.arguments._AT_ONCE_SECONDS", 10)
+    rules = {"plain": {"type": "integer"}, "matched": {"pattern": "^a"}}
+    tools = [{"name": name, "inputSchema": {"type": "object", "properties": {"a": one}}} for name, one in rules.items()]
+    async with servers.add_catalog("s", tools).client() as client:
+        for name in rules:
+            await call(client, f"s/{name}")
+        in_a_thread.clear()
+        await call(client, "s/plain", {"a": 1})
+        await call(client, "s/plain", many := {"b": [0] * 1_000})
+        await call(client, "s/matched", {"a": "a"})
+        assert "is not of type 'integer'" in error(await call(client, "s/plain", {"a": "one"}))
+        assert "not known to be read-only" in error(await call(client, "s/plain", {"a": 2}, via="call_read_tool"))
+    assert in_a_thread == [many, {"a": "a"}, {"a": "one"}, {"a": 2}]
+    assert len(servers.received("s", "tools/call")) == 5
+
+
 @pytest.mark.parametrize("option", ["stray=Working...", 'stray=\r50% {"id": 1} {', "echoing"])
 async def test_stray_text_neither_loses_an_answer_nor_passes_for_one(servers, option):
     async with servers.add("s", option).client(timing=Timing(call=10)) as client:

@@ -4,8 +4,9 @@ import json
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from toolbudget.config import MAX_NESTING
 from toolbudget.errors import LimitError, ToolCallError
 from toolbudget.tool import Json, Tool
 from toolbudget.walk import check_nesting
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 CHECK_SECONDS = 3.0
 _QUICK_SECONDS = 0.05
+_AT_ONCE_SECONDS = 0.001
 _slow_checks = threading.Semaphore(2)
 
 
@@ -52,6 +54,26 @@ def check_arguments(tool: Tool, arguments: Json, validator: "Validator | None" =
         raise ToolCallError(f"the schema of {tool.id} cannot be checked against these arguments: {error}") from None
     if problems:
         raise ToolCallError(f"invalid arguments for {tool.id}: {'; '.join(problems)}")
+
+
+def passes_at_once(arguments: Json, validator: "Validator") -> bool:
+    """Whether they pass a check that is short enough for an event loop. If not, `check_arguments` decides."""
+    if not _are_few(arguments) or validator.may_match_patterns:
+        return False
+    with suppress(Exception):
+        return not validator.problems(arguments, _AT_ONCE_SECONDS)
+    return False
+
+
+def _are_few(arguments: Json) -> bool:
+    """So few values that they cannot be nested too deeply either."""
+    values: list[Any] = [arguments]
+    for value in values:
+        if isinstance(value, dict | list):
+            if len(values) + len(value) >= MAX_NESTING:
+                return False
+            values += value.values() if isinstance(value, dict) else value
+    return True
 
 
 def _problems(validator: "Validator", arguments: Json) -> list[str]:

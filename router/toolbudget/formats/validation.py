@@ -4,10 +4,12 @@ jsonschema-rs is faster, but it holds the interpreter's lock, cannot be stopped,
 to say why a value fails a recursive union.
 """
 
+import json
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -49,6 +51,11 @@ class Validator:
             if isinstance(target := resolve_ref(schema, node.get("$ref")), dict):  # it may be where `walk` does not go
                 target.pop("$schema", None)
         self._validator = _Limited(schema, registry=Registry())
+
+    @cached_property
+    def may_match_patterns(self) -> bool:
+        """A match can run well past a short time limit."""
+        return '"pattern' in json.dumps(self.schema)
 
     def problems(self, value: Any, seconds: float, part: Json | bool | None = None) -> list[str]:
         """The first few things that are wrong with `value`, or `TimeoutError` after `seconds`.

@@ -30,6 +30,7 @@ from toolbudget.gateway.surface import (
     describe_found,
     fixed_tools,
     instructions_block,
+    may_call,
     read_call,
     unknown_tool,
     with_needed_first,
@@ -111,7 +112,8 @@ class Gateway:
         return self._fixed + self._pins.entries
 
     def schema_of(self, name: str) -> Json | None:
-        return next((tool[SCHEMA_KEY] for tool in self._fixed + self._pins.entries if tool["name"] == name), None)
+        """A listed tool's, unless it is the gateway's own, which has no argument that goes in a header."""
+        return next((tool[SCHEMA_KEY] for tool in self._pins.entries if tool["name"] == name), None)
 
     async def call(
         self, name: str, arguments: Json | None, caller: Caller, passed_on: Json, client: str | None = None
@@ -134,11 +136,8 @@ class Gateway:
         else:
             raise ToolCallError(f"{name!r:.100} is not a tool of this gateway; pass it as the name to {CALL_TOOL}")
         tool = await self._reach(wanted)
-        arguments = arguments and {key: own_uri(tool.server or "", value) for key, value in arguments.items()}
-        # A thread of its own: in the shared pool, a burst of slow checks would hold up every other call and search.
-        checked = await anyio.to_thread.run_sync(
-            check_call, self._prepared, name, tool, arguments, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
-        )
+        arguments = {key: own_uri(tool.server or "", value) for key, value in (arguments or {}).items()}
+        checked = await self._check(name, tool, arguments)
         if self._usage and passed_on.keys() <= {"_meta"}:  # or it carries on a call that asked for more input
             self._usage.add_call(client, tool.id, any(pin.id == tool.id for pin in self._pins.tools.values()))
         params = passed_on | {"name": tool.name, "arguments": checked}
@@ -230,6 +229,14 @@ class Gateway:
         new |= {name: text for name, text in said.items() if name.lower() == listed}
         peer.active_at, peer.instructed = now, peer.instructed | new
         return new
+
+    async def _check(self, name: str, tool: Tool, arguments: Json) -> Json:
+        if self._prepared.is_plainly_valid(tool.id, arguments) and may_call(name, tool):
+            return arguments
+        # A thread of its own: in the shared pool, a burst of slow checks would hold up every other call and search.
+        return await anyio.to_thread.run_sync(
+            check_call, self._prepared, name, tool, arguments, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+        )
 
     async def _reach(self, name: str) -> Tool:
         """The tool that `name` means, once its server can take a call."""

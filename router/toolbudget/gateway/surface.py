@@ -116,9 +116,13 @@ def read_call(caller: str, arguments: Json | None) -> tuple[str, Json]:
     return name.strip(), parse_arguments(arguments.get("arguments"), f"{name:.100}")
 
 
+def may_call(caller: str, tool: Tool) -> bool:
+    return caller != CALL_READ_TOOL or is_read_only(tool)
+
+
 def check_call(prepared: PreparedCatalog, caller: str, tool: Tool, arguments: Json | None) -> Json:
     """The arguments to pass on, or an error that tells the model what to send instead."""
-    if caller == CALL_READ_TOOL and not is_read_only(tool):
+    if not may_call(caller, tool):
         raise ToolCallError(f"{tool.id} is not known to be read-only, so it was not called; use {CALL_TOOL}")
     try:
         return prepared.resolve(tool, arguments).arguments

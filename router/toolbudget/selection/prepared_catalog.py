@@ -110,6 +110,10 @@ class PreparedCatalog:
         variants.check(restored)
         return Call(tool, restored)
 
+    def is_plainly_valid(self, id: str, arguments: Json) -> bool:
+        """Whether `resolve` is sure to return them unchanged. Unlike it, this may run on an event loop."""
+        return id not in self.members and self._variants_of(id).is_plainly_valid(arguments)
+
     def _variants_of(self, id: str) -> ToolVariants:
         if id not in self._variants:
             self._variants[id] = ToolVariants(self.catalog.by_id[id], self.rewrites)

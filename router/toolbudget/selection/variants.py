@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Final, cast
 
-from toolbudget.formats.arguments import check_arguments, parse_arguments, validator_for
+from toolbudget.formats.arguments import check_arguments, parse_arguments, passes_at_once, validator_for
 from toolbudget.formats.names import restore_parameters
 from toolbudget.formats.write import ProviderTool, prepare
 from toolbudget.lint.rewrite.file import NO_REWRITES, Rewrites
@@ -56,6 +56,10 @@ class ToolVariants:
 
     def check(self, arguments: Json) -> None:
         check_arguments(self.tool, arguments, self._validator)
+
+    def is_plainly_valid(self, arguments: Json) -> bool:
+        """Never before the first `check`, which does the slow work of reading the schema."""
+        return "_validator" in vars(self) and not self._renamed and passes_at_once(arguments, self._validator)
 
     @cached_property
     def _renamed(self) -> list[ProviderTool]:
