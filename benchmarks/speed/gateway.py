@@ -57,7 +57,7 @@ class Session:
 
 
 @contextmanager
-def connected(server: object, **variables: str) -> Iterator[Session]:
+def connected(server: object, mode: str = "auto", **variables: str) -> Iterator[Session]:
     """To a URL or a transport, or to a command over stdio."""
     with start_blocking_portal() as portal, Path(os.devnull).open("w") as log:
         if isinstance(server, list):
@@ -65,7 +65,7 @@ def connected(server: object, **variables: str) -> Iterator[Session]:
             server = stdio_client(
                 StdioServerParameters(command=program, args=arguments, env=os.environ | variables), log
             )
-        with portal.wrap_async_context_manager(Client(server, cache=None)) as client:
+        with portal.wrap_async_context_manager(Client(server, mode=mode, cache=None)) as client:
             yield Session(portal, client)
 
 
@@ -153,20 +153,25 @@ def transports(space: Workspace) -> Iterator[Figure]:
     """Large calls, and HTTP on either side of the gateway."""
     timer, (local, echo) = space.timer(NAME), _echo_server(space)
 
-    def added(config: Path, direct: object, tool: str, cases: dict, on_http: bool = False) -> Iterator[Figure]:
+    def added(config: Path, direct: object, tool: str, cases: dict, on_http=False, mode="auto") -> Iterator[Figure]:
         with ExitStack() as stack:
             command = [*GATEWAY, "--config", config]
             reached = stack.enter_context(listening(*command, "--port")) if on_http else command
-            gateway, alone = (stack.enter_context(connected(one)) for one in (reached, direct))
+            gateway, alone = (stack.enter_context(connected(one, mode)) for one in (reached, direct))
             gateway.settle(space.requests())
             yield from (_added(timer, case, gateway, alone, tool, arguments) for case, arguments in cases.items())
 
     large = {"a 100 kB call": {"text": "x" * 100_000}, "a 1 MB call": {"text": "x" * 10**6}}
     yield from added(local.config, echo, "echo", large)
     yield from added(local.config, echo, "echo", {"a small call, client on HTTP": {}}, on_http=True)
+    yield from added(
+        local.config, echo, "echo", {"a small call, older client on HTTP": {}}, on_http=True, mode="legacy"
+    )
     with listening(sys.executable, Path(support.__file__).with_name("sdk_server.py")) as url:
-        remote = Servers(space.new_folder()).add_entry("own", {"url": (url := f"{url}?key=sesame")})
-        yield from added(remote.config, url, "state", {"a small call, server on HTTP": {}})
+        for path, case in (("/mcp", "server on HTTP"), ("/older", "older server on HTTP")):
+            keyed = f"{url.removesuffix('/mcp')}{path}?key=sesame"
+            remote = Servers(space.new_folder()).add_entry("own", {"url": keyed})
+            yield from added(remote.config, keyed, "state", {f"a small call, {case}": {}})
     with oauth_server() as issuer:
         os.environ["TOOLBUDGET_DATA"] = str(space.new_folder())
         with patch("webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True, trust_env=False)):
