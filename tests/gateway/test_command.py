@@ -61,25 +61,6 @@ async def test_over_http_with_a_token(servers):
         assert len(servers.pids("s")) == 1 and not is_running(servers.pids("s")[0])
 
 
-async def test_over_http_an_older_client_gets_a_stream_only_for_what_comes_before_the_result(servers):
-    kinds, reports = [], []
-
-    async def note_kind(response):
-        if b"tools/call" in response.request.content:
-            kinds.append(response.headers["content-type"].partition(";")[0])
-
-    async def report(progress, *_):
-        reports.append(progress)
-
-    with gateway(servers.add("s"), "--port", "0") as process:
-        url = next(line for line in process.stderr if "listening on" in line).split()[-1]
-        http = httpx2.AsyncClient(event_hooks={"response": [note_kind]}, timeout=30)
-        async with http, Client(streamable_http_client(url, http_client=http), mode="legacy") as client:
-            assert value(await call(client, "s/echo", {"text": "é\r\n\u2028"})) == {"text": "é\r\n\u2028"}
-            assert not (await call(client, "s/work", {"steps": 3}, progress_callback=report)).is_error
-    assert kinds == ["application/json", "text/event-stream"] and reports
-
-
 def test_over_http_a_web_page_is_refused(servers):
     with gateway(servers.add("s"), "--port", "0") as process:
         url = next(line for line in process.stderr if "listening on" in line).split()[-1]

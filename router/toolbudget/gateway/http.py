@@ -9,7 +9,6 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 
 from toolbudget.errors import InputError
-from toolbudget.gateway.plain_answers import with_plain_answers
 from toolbudget.gateway.protocol import GatewayServer
 from toolbudget.listening import UVICORN_SETTINGS, is_loopback, listen, url_host
 
@@ -25,9 +24,7 @@ async def serve_http(server: GatewayServer, host: str, port: int, token: str | N
     security = TransportSecuritySettings(
         enable_dns_rebinding_protection=not token, allowed_hosts=hosts, allowed_origins=[f"http://{h}" for h in hosts]
     )
-    app = with_plain_answers(
-        server.streamable_http_app(transport_security=security, max_request_body_size=MAX_REQUEST_BYTES)
-    )
+    app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_REQUEST_BYTES)
     # A client with no session is known by its address, and its open streams would hold up a stop.
     settings: dict[str, Any] = UVICORN_SETTINGS | {"proxy_headers": True, "timeout_graceful_shutdown": 1}
     config = uvicorn.Config(_with_token(app, token) if token else app, log_level="warning", **settings)
