@@ -7,17 +7,21 @@ import threading
 from typing import Annotated
 
 import anyio
+import httpx2
 import pytest
 import uvicorn
 from fastapi import Cookie, Depends, FastAPI, Form, Header, Query, Request, Response, UploadFile
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import APIKeyHeader, APIKeyQuery
-from pydantic import BaseModel
+from pydantic import BaseModel, StrictInt
 
 from tests.gateway.support import ERAS, call, error, find, value
 from toolbudget.errors import LoadError
 from toolbudget.gateway.backend import Timing
+from toolbudget.sources.mcp_config import ApiSettings
 from toolbudget.sources.mcp_servers import list_live_tools
+from toolbudget.sources.openapi_exchange import result_of
+from toolbudget.sources.openapi_secrets import Secrets
 
 pytestmark = pytest.mark.anyio
 KEY, TICKET = "key-sesame", "ticket/sesame"
@@ -43,7 +47,7 @@ def get_weather(farm: int, x_version: Annotated[str, Header()]):
 
 
 class Move(BaseModel):
-    farm: int
+    farm: StrictInt
     tree: int
 
 
@@ -143,6 +147,30 @@ async def test_a_fixed_argument_holds_inside_a_body(farm):
         assert "farm" not in json.dumps((await client.list_tools()).tools[-1].input_schema["properties"])
 
 
+async def test_a_fixed_argument_from_a_variable_takes_its_schemas_type(farm, monkeypatch):
+    monkeypatch.setenv("FARM", "3")
+    async with farm(arguments={"farm": "${FARM}"}).client() as client:
+        assert value(await call(client, "farm/move_tree", {"tree": 1, "body": {"tree": 1}}))["farm"] == 3
+
+
+@pytest.mark.parametrize("variable", ["${NO_FARM}", "${env:NO_FARM}", "${env:EMPTY}"])
+def test_an_api_is_not_sent_a_variable_that_has_no_value(farm, monkeypatch, variable):
+    monkeypatch.setenv("EMPTY", "")
+    with pytest.raises(LoadError, match="is not set or is empty"):
+        list_live_tools(str(farm(arguments={"farm": variable}).config))
+
+
+def test_secrets_are_masked_however_they_are_written_and_ids_are_not(tmp_path):
+    arguments = {"projectKey": "PLATFORM", "author": "margaret.h", "api_key": "sesame", "storeKey": "ab+cd/ef=Gh1"}
+    secrets = Secrets(ApiSettings(tmp_path, arguments=arguments), {"X-Farm-Key": "barley"}, {})
+    assert secrets.mask("PLATFORM-12 by margaret.h") == "PLATFORM-12 by margaret.h"
+    for text in ("sesame", "barley", r"ab\u002Bcd\/ef\u003dGh1", "ab%2bcd%2Fef%3DGh1", "ab&#43;cd&#x2F;ef=Gh1"):
+        assert secrets.mask(text) == "***"
+    refusal = httpx2.Response(401, headers={"Content-Type": "application/json"})
+    (shown,) = result_of(refusal, '"clé sesame"'.encode("latin-1"), (), secrets, "").content
+    assert shown.text.endswith(' ***"')
+
+
 async def test_responses(farm, monkeypatch):
     monkeypatch.setattr("toolbudget.sources.openapi_exchange.MAX_RESPONSE_BYTES", 1000)
     data = base64.b64encode(b"\x89PNG\0").decode()
@@ -203,7 +231,7 @@ def test_deprecated_operations_are_served_when_asked_for(farm):
         ({"openapi": "lost.json"}, "lost.json: No such file"),
         ({"openapi": "mcp.json"}, "not an OpenAPI document"),
         ({"credentials": {"X-Api-Key": KEY}}, "can be used are: key, ticket"),
-        ({"credentials": {"key": "${env:NO_SUCH_KEY}"}}, "'key' is empty"),
+        ({"credentials": {"key": ""}}, "'key' is empty"),
         ({"credentials": {"key": "${NO_SUCH_KEY}"}}, "NO_SUCH_KEY is not set"),
         ({"arguments": {"barn": 1}}, "'barn', which no operation"),
     ],

@@ -187,6 +187,10 @@ def plain_json(text: str) -> str:
     return text
 
 
+def comments_in(text: str) -> list[str]:
+    return [found[0] for found in _COMMENT.finditer(text) if not found[1]]
+
+
 def dig(value: Any, steps: tuple[str, ...]) -> Any:
     for step in steps:
         value = value.get(step) if isinstance(value, dict) else None
@@ -252,8 +256,9 @@ class EntryReader:
             raise LoadError('"arguments" must be an object')
         sent = json.dumps([entry.get(key) for key in ("credentials", "headers", "arguments")])
         for found in _VARIABLE.finditer(sent):
-            if found[1].isidentifier() and self._variable(found) == found[0]:  # no shell will fill it in
-                raise LoadError(f"{found[1]} is not set, so {found[0]} would be sent to the API as it is")
+            variable = re.sub("^(?:env|localEnv):", "", found[1])
+            if variable.isidentifier() and self._variable(found) in ("", found[0]):  # no shell will fill it in
+                raise LoadError(f"{variable} is not set or is empty, so the API would get no value for {found[0]}")
         api = ApiSettings(
             self._folder / self._path(entry["openapi"], "openapi"),
             self._stripped(entry, "credentials"),

@@ -19,6 +19,7 @@ from toolbudget.errors import ToolCallError
 from toolbudget.formats.http_operation import BINARY, essence
 from toolbudget.formats.http_request import is_under
 from toolbudget.formats.http_styles import escape
+from toolbudget.sources.openapi_secrets import Secrets
 
 MAX_RESPONSE_BYTES = 16 * 2**20
 _MAX_REDIRECTS = 5
@@ -72,14 +73,12 @@ def failure(message: str) -> CallToolResult:
 
 
 def result_of(
-    response: httpx2.Response, content: bytes, declared_headers: Sequence[str], secrets: Sequence[str], advice: str
+    response: httpx2.Response, content: bytes, declared_headers: Sequence[str], secrets: Secrets, advice: str
 ) -> CallToolResult:
     """The body as it came, so that JSON stays JSON. The status and headers go apart, where they say something."""
 
     def shown(text: str) -> TextContent:
-        for secret in secrets:  # an API may quote a key that it refuses, or repeat it in a link
-            text = text.replace(secret, "***")
-        return TextContent(text=text)
+        return TextContent(text=secrets.mask(text))
 
     names = {name.lower(): name for name in (*declared_headers, *_USEFUL_HEADERS) if name.lower() != "set-cookie"}
     head = [f"HTTP {response.status_code} {response.reason_phrase}".strip()]
@@ -99,7 +98,8 @@ def _body(response: httpx2.Response, content: bytes) -> str | ContentBlock:
     media_type = essence(response.headers.get("Content-Type", BINARY))
     is_media = media_type in _IMAGES or media_type.startswith("audio/") or media_type == "application/pdf"
     with suppress(UnicodeError, LookupError):
-        errors = "replace" if media_type.startswith("text/") else "strict"
+        is_text = media_type.startswith("text/") or media_type.endswith(("json", "xml")) or response.is_error
+        errors = "replace" if is_text else "strict"
         if not content or not is_media:
             text = content.decode(response.charset_encoding or "utf-8-sig", errors)
             if "\0" not in text:

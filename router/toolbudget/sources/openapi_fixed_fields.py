@@ -1,9 +1,25 @@
-"""The values that a config fixes, where they are fields of a body that the model writes as one argument."""
+"""The values that a config fixes: their types, and their places in a body that the model writes as one argument."""
 
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from toolbudget.tool import Json
 from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref
+
+_SCALARS = {"integer": int, "number": int | float, "boolean": bool}
+
+
+def typed(value: Any, root: Json, schema: Any) -> Any:
+    """A variable always gives text, which becomes the number or boolean that `schema` asks for."""
+    named = (part.get("type") for part in applicable(root, [schema]))
+    kinds = [kind for one in named for kind in (one if isinstance(one, list) else [one])]
+    for kind, scalar in _SCALARS.items() if isinstance(value, str) and "string" not in kinds else ():
+        if kind in kinds:
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(value, type=scalar)
+    return value
 
 
 class FixedFields:
@@ -12,7 +28,12 @@ class FixedFields:
     def __init__(self, schema: Json, argument: str, values: Json) -> None:
         self._root, self._body = schema, properties(schema).get(argument)
         every, some = (applicable(schema, [self._body], always=always) for always in (True, False))
-        self.values = {name: values[name] for part in some for name in properties(part) if name in values}
+        self.values = {
+            name: typed(values[name], schema, field)
+            for part in some
+            for name, field in properties(part).items()
+            if name in values
+        }
         self._hidden = {name for part in every for name in properties(part) if name in values}
         required = (part["required"] for part in every if isinstance(part.get("required"), list))
         self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(map(str, names)) for names in required)

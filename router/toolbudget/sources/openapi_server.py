@@ -1,6 +1,5 @@
 """An HTTP API as an MCP server inside this process, so that the gateway treats it as any other."""
 
-import re
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -18,20 +17,18 @@ from mcp_types import CallToolRequestParams, CallToolResult, ListToolsResult
 from toolbudget import __version__
 from toolbudget.errors import LoadError, ToolCallError
 from toolbudget.formats.http_operation import HttpOperation, HttpParameter
-from toolbudget.formats.http_request import build_request, chosen_credentials, parse_base_url, write_credential
-from toolbudget.formats.http_styles import escape
+from toolbudget.formats.http_request import build_request, chosen_credentials, parse_base_url
 from toolbudget.formats.write import dump_tool
 from toolbudget.sources.document import read_document
 from toolbudget.sources.load import check_unique, document_tools
 from toolbudget.sources.mcp_config import ApiSettings, ServerEntry
 from toolbudget.sources.openapi import is_openapi
 from toolbudget.sources.openapi_exchange import exchange, failure, result_of
-from toolbudget.sources.openapi_fixed_fields import FixedFields
+from toolbudget.sources.openapi_fixed_fields import FixedFields, typed
+from toolbudget.sources.openapi_secrets import Secrets
 from toolbudget.tool import Tool
 from toolbudget.walk import properties
 
-_SECRET_NAME = re.compile("auth|cookie|credential|key|pass|secret|token", re.IGNORECASE)
-_SHORTEST_SECRET = 6
 _HOW_TO_SEND_A_FILE = "Give a file as its text, or as a base64 data: URL."
 
 
@@ -79,7 +76,11 @@ class _ServedApi:
         tool, operation, given = self._tools[params.name], self._operations[params.name], params.arguments or {}
         if refused := [key for key, one in operation.parameters.items() if key in given and self._is_set(key, one)]:
             return failure(f"{tool.id} was not called: leave out {', '.join(refused)}, which the user has set")
-        fixed = {key: value for key, value in self._api.arguments.items() if key in operation.parameters}
+        fixed = {
+            key: typed(value, tool.schema, properties(tool.schema)[key])
+            for key, value in self._api.arguments.items()
+            if key in operation.parameters
+        }
         for key, fields in self._fixed_in_body[tool.name].items():
             if (body := fields.fill(given.get(key))) is not None:
                 fixed[key] = body
@@ -125,8 +126,8 @@ class _ServedApi:
         operation = msgspec.structs.replace(operation, parameters=left)
         return replace(tool, description=description, schema=schema, http_operation=operation)
 
-    def _checked_secrets(self) -> list[str]:
-        """What an answer must not show, longest first. A setting that would never be used is a mistake."""
+    def _checked_secrets(self) -> Secrets:
+        """What an answer must not show. A setting that would never be used is a mistake."""
         api, operations = self._api, self._operations.values()
         schemes = {name: scheme for one in operations for name, scheme in one.schemes.items()}
         in_bodies = (fields.values for fixed in self._fixed_in_body.values() for fields in fixed.values())
@@ -137,15 +138,4 @@ class _ServedApi:
                 f'"credentials" has {min(unused)!r}, but the security schemes that can be used are: '
                 f'{", ".join(schemes) or "none"}. Put any other credential in "headers".'
             )
-        secrets = {
-            str(value) for key, value in (api.arguments | self._entry.headers).items() if _SECRET_NAME.search(key)
-        }
-        for name, secret in api.credentials.items():
-            secrets |= {secret, write_credential(name, schemes[name], secret)}
-            if schemes[name].prefix == "Basic":
-                user, _, password = secret.partition(":")
-                secrets.add(password if len(password) >= _SHORTEST_SECRET else user)  # some take a key as the user
-        secrets |= {re.sub(r"^(?:Bearer|Basic|Token) ", "", secret) for secret in secrets}
-        secrets = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        spelled = {text for secret in secrets for text in (secret, escape(secret), secret.replace("/", r"\/"))}
-        return sorted(spelled, key=len, reverse=True)
+        return Secrets(api, self._entry.headers, schemes)
