@@ -71,7 +71,7 @@ def behind(path, key="servers"):
 async def test_every_client_found_is_set_up_and_its_entry_serves_the_servers(cli, entry, home, monkeypatch):
     monkeypatch.setenv("NOTES_KEY", "sesame")
     server = entry("a", env={"KEY": "${env:NOTES_KEY}"})
-    files = [write(name, {"mcpServers": {"a": server}, "theme": "dark"}) for name in list(client_files())[:3]]
+    files = [write(name, {"mcpServers": {"a": server}, "theme": "dark"}) for name in list(client_files())[1:]]
     originals = [file.read_bytes() for file in files]
     code, printed, _ = cli("setup", "--yes")
     assert code == 0 and printed.count("move  a  8 tools") == 3 and "sesame" not in printed
@@ -261,6 +261,27 @@ def test_claude_codes_projects_get_gateways_of_their_own_and_its_rules_still_hol
     write("claude-code", config | {"numStartups": 2})
     cli("setup", "claude-code", "--undo", "--yes")
     assert json.loads(file.read_text()) == original | {"numStartups": 2}
+
+
+def test_a_server_that_would_hide_one_that_has_moved_stays(cli, entry, home):
+    (home / "app").mkdir(parents=True)
+    file = write("claude-code", {"mcpServers": {"twin": entry("twin")}})
+    cli("setup", "claude-code", "--yes")
+    write(file, read(file) | {"projects": {str(home / "app"): {"mcpServers": {"twin": entry("twin")}}}})
+    assert "one server of this name hides another" in cli("setup", "claude-code", "--dry-run")[1]
+
+
+def test_a_server_stays_if_its_client_does_not_fill_in_variables(cli, entry):
+    file = write("claude-desktop", {"mcpServers": {"a": entry("a", "template=${HOME}"), "b": entry("b")}})
+    assert "passes its ${...} on as it is" in cli("setup", "--yes")[1]
+    assert list(read(file)["mcpServers"]) == ["a", "toolbudget"]
+
+
+def test_undoing_keeps_a_comment_outside_the_gateways_list(cli, vscode):
+    cli("setup", "vscode", "--yes")
+    behind(vscode).write_text(f"// on top\n{behind(vscode).read_text()}/* below */")
+    cli("setup", "vscode", "--undo", "--yes")
+    assert all(vscode.read_text().count(comment) == 1 for comment in [*COMMENTS, "// on top", "/* below */"])
 
 
 def test_a_projects_file_keeps_its_workspace_and_the_servers_that_were_refused(cli, entry, home):

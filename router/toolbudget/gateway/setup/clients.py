@@ -4,7 +4,7 @@ import fnmatch
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,8 +51,9 @@ def project_of(place: Place) -> Path | None:
 class ClaudeCodeRules:
     """Claude Code hides, turns off and guards servers by name, and sees no such name behind the gateway."""
 
-    def __init__(self, file: Path, config: Json) -> None:
-        self._config, self._projects = config, projects_in(config)
+    def __init__(self, file: Path, config: Json, moved: Mapping[Path | None, Any]) -> None:
+        """`moved` has the servers that are behind a gateway already, by project."""
+        self._config, self._projects, self._moved = config, projects_in(config), moved
         folders = [Path(project) for project in self._projects]
         self._refused: list[Any] = []
         if file.name == ".mcp.json":
@@ -76,8 +77,12 @@ class ClaudeCodeRules:
                 continue
             if name in turned_off_in(settings):
                 yield f"it is turned off in {key}"
-            lists = (self._config.get("mcpServers"), settings.get("mcpServers"), self._shared[key])
-            if sum(isinstance(servers, dict) and name in servers for servers in lists) > 1:
+            scopes = (
+                (self._config.get("mcpServers"), self._moved.get(None)),
+                (settings.get("mcpServers"), self._moved.get(Path(key))),
+                (self._shared[key],),
+            )
+            if sum(any(isinstance(servers, dict) and name in servers for servers in lists) for lists in scopes) > 1:
                 yield f"in {key}, one server of this name hides another"
         for path, guards in self._guards_for(project):
             if re.search(rf"{_prefix(name)}(?:__|(?![\w-]))", json.dumps(guards)):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +12,7 @@ from typing import Any
 from toolbudget.errors import LoadError
 from toolbudget.sources.document import check_parsed_nesting, decode_text, read_bytes
 from toolbudget.sources.json_text import JsonText
-from toolbudget.sources.mcp_config import dig, plain_json
+from toolbudget.sources.mcp_config import comments_in, dig, plain_json
 
 Place = tuple[str, ...]
 _BETWEEN_MEMBERS = re.compile(r"//[^\r\n]*|/\*[\s\S]*?\*/|\r\n?|[\n,]")
@@ -110,6 +111,11 @@ class ConfigText:
         if place not in self._opened:
             self._opened[place] = self._split(place)
         return self._opened[place]
+
+    def comments_outside(self, places: Iterable[Place]) -> list[str]:
+        spans = sorted(self._parsed.span((0, *place)) for place in places)
+        edges = [0, *(edge for span in spans for edge in (span.start, span.end)), len(self._text)]
+        return comments_in("\n".join(self._text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
 
     def to_bytes(self) -> bytes:
         parts, end = [], 0

@@ -110,6 +110,7 @@ def plan_undo(folder: SetupFolder) -> Undoing:
         undoing.other_keys += (key for key in servers.value if all(key != one[0] for one in lists))
         for inner in lists:
             _give_back(servers.open(inner), config.open(place), folder.servers_file(place), undoing)
+        config.open(place).keep_comments(*servers.comments_outside(lists))
     is_untouched = fingerprint(before) == folder.record.fingerprint and folder.backed_up(folder.file).exists()
     undoing.after = read_bytes(folder.backed_up(folder.file)) if is_untouched else _checked(config)
     return undoing

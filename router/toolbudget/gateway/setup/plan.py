@@ -10,7 +10,7 @@ from toolbudget.errors import LoadError
 from toolbudget.formats.read import read_tools
 from toolbudget.gateway.apps import shows_an_app
 from toolbudget.gateway.servers import is_gateway
-from toolbudget.gateway.setup.clients import ClaudeCodeRules, project_of, server_lists
+from toolbudget.gateway.setup.clients import ClaudeCodeRules, client_files, project_of, server_lists
 from toolbudget.gateway.setup.config_text import ConfigText, Place
 from toolbudget.gateway.setup.folder import SetupFolder
 from toolbudget.gateway.setup.gateway_entry import filter_of, find_gateway
@@ -54,7 +54,8 @@ class ListPlan:
 
 def plan_setup(folder: SetupFolder, keep: Collection[str] = (), model: str | None = None) -> list[ListPlan]:
     config = ConfigText.read(folder.file)
-    rules = ClaudeCodeRules(folder.file, config.value)
+    moved = {project_of(place): dig(folder.read_servers(place).value, place[-1:]) for place in folder.record.places}
+    rules = ClaudeCodeRules(folder.file, config.value, moved)
     return [_plan_list(folder, config, place, rules, keep, model) for place in server_lists(config.value)]
 
 
@@ -111,6 +112,8 @@ def _read_movable(name: str, entry: Any, folder: SetupFolder, plan: ListPlan) ->
         raise LoadError("its project's folder is missing")
     if "${input:" in json.dumps(entry):
         raise LoadError("only VS Code holds the answer to its ${input:...}")
+    if "${" in json.dumps(entry) and folder.file.name == client_files()["claude-desktop"].name:
+        raise LoadError("Claude Desktop passes its ${...} on as it is, and the gateway would fill it in")
     server = EntryReader(folder.file, None, plan.workspace).read(name, entry)
     if server.api:
         raise LoadError(f"only the gateway can run an OpenAPI entry; add it to {folder.servers_file(plan.place)}")
