@@ -14,6 +14,7 @@ from mcp.shared.auth import OAuthClientInformationFull
 from tests.gateway.oauth_server import oauth_server
 from tests.gateway.support import call, error, value
 from toolbudget.config import data_dir
+from toolbudget.errors import LoadError
 from toolbudget.sources.mcp_config import OAuthSettings, read_servers
 from toolbudget.sources.mcp_servers import list_live_tools
 
@@ -151,6 +152,9 @@ def test_a_client_that_was_registered_by_hand(servers, cli):
             cli("login", "notes", "-c", servers.add_entry("notes", {"url": issuer.url, "oauth": oauth}).config)[0] == 0
         )
         issuer.access.clear()
+        with pytest.raises(LoadError, match="sign in with"):  # without the secret, which must not end the sign-in
+            list_live_tools(issuer.url)
+        assert "name the entry that you signed in with" in cli("logout", issuer.url)[2]
         assert len(list_live_tools(str(servers.config))) == 1 and issuer.refreshes == 1
     assert b"hunter2" not in next(data_dir().glob("sign-ins/*/*")).read_bytes()
 

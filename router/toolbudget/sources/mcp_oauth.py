@@ -70,7 +70,10 @@ class ServerAuth(httpx2.Auth):
     def __init__(self, entry: ServerEntry) -> None:
         self._entry = entry
         # A store for each server, so that a request to one that needs no sign-in opens none.
-        self._folder = data_dir() / "sign-ins" / hashlib.sha256(entry.url.encode()).hexdigest()[:32]
+        # One for each registered client too: a refresh without its secret would end its sign-in.
+        self._folder = (
+            data_dir() / "sign-ins" / "-".join(map(_digest, filter(None, (entry.url, entry.oauth.client_id))))
+        )
         self._issuer: str | None = None
         self._scopes = entry.oauth.scopes
 
@@ -97,7 +100,9 @@ class ServerAuth(httpx2.Auth):
         """Delete the tokens, and say whether their issuer revoked them too."""
         try:
             if not (self._folder.exists() and await self._user.get_tokens()):  # a failed sign-in leaves a folder
-                raise InputError(f"you are not signed in to {self._entry.name}")
+                others = set(self._folder.parent.glob(f"{_digest(self._entry.url)}*")) - {self._folder}
+                hint = ' with this "clientId"; name the entry that you signed in with, and its --config' * bool(others)
+                raise InputError(f"you are not signed in to {self._entry.name}{hint}")
             return await self._user.delete_tokens()
         except OAuthError:  # the store is damaged, and removing it is the cure
             return False
@@ -156,3 +161,7 @@ class ServerAuth(httpx2.Auth):
             redirect_uri=fixed or f"http://127.0.0.1:{given.callback_port}/{{issuer_hash}}/callback",
             allow_fixed_redirect_uri=bool(fixed),
         )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
