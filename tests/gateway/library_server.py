@@ -25,8 +25,16 @@ lists = {
     "resources/list": ("resources", [{"name": "index", "uri": "doc://index"}, {"name": "own", "uri": f"{name}://own"}]),
     "resources/templates/list": ("resourceTemplates", [{"name": "pages", "uriTemplate": "page://{number}"}]),
 }
+if "careless" in options:
+    del lists["resources/templates/list"]
+    lists["resources/list"][1][0] |= {
+        "description": None,
+        "size": "7",
+        "annotations": {"lastModified": "2026-01-05T08:00"},
+    }
+    lists["resources/list"][1][1] |= {"x-own": 1, "annotations": {"lastModified": "2026-01-05T08:00:00+01:00"}}
 state = {"followed": [], "roots": None}
-streams, waiting = {}, {}
+streams, waiting, delayed = {}, {}, []
 
 
 def send(**message):
@@ -50,10 +58,14 @@ def notify(method, wanted, **params):
 
 
 def call(id, tool, arguments, params):
+    if delayed and delayed[0][1] == tool:
+        call(delayed.pop()[0], "ask", {"for": "form"}, params)
     if tool == "ask" and "inputResponses" in params:
         reply(id, params["inputResponses"][params["requestState"]])
     elif tool == "ask" and is_modern:
         answer(id, resultType="input_required", inputRequests={"q": QUESTIONS[arguments["for"]]}, requestState="q")
+    elif tool == "ask" and "after" in arguments:
+        delayed.append((id, arguments["after"]))
     elif tool == "ask":
         waiting[f"q{id}"] = id
         send(id=f"q{id}", **QUESTIONS[arguments["for"]])
@@ -70,7 +82,7 @@ def call(id, tool, arguments, params):
             lists["prompts/list"][1].append({"name": "new"})
             notify("prompts/list_changed", lambda asked: asked.get("promptsListChanged"))
         declared = params["_meta"].get("io.modelcontextprotocol/clientCapabilities", state.get("capabilities"))
-        reply(id, state | {"arguments": arguments, "capabilities": declared})
+        reply(id, state | {"delayed": len(delayed), "arguments": arguments, "capabilities": declared})
 
 
 def handle(id, method, params):
@@ -85,7 +97,7 @@ def handle(id, method, params):
     if method == "initialize" and not is_modern:
         state["capabilities"] = params["capabilities"]
         answer(id, protocolVersion="2025-11-25", serverInfo={"name": name, "version": "1"}, **about)
-    elif method == "server/discover":
+    elif method == "server/discover" and is_modern:
         answer(id, supportedVersions=["2026-07-28"], **about)
     elif (
         method in ("notifications/initialized", "notifications/roots/list_changed") and "roots" in state["capabilities"]
@@ -96,13 +108,16 @@ def handle(id, method, params):
             state["followed"].remove(uri)
     elif id is None or ("mute" in options and method.startswith(("prompts/", "resources/"))):
         pass
+    elif method.endswith("/list") and method not in lists:
+        send(id=id, error={"code": -32603, "message": "Internal error"})
     elif method in lists:
         (key, entries), at = lists[method], len(params["cursor"]) + 1 if "cursor" in params else 0
         answer(id, **{key: entries[at : at + 1]}, **({"nextCursor": "x" * at} if at + 1 < len(entries) else {}))
     elif method == "tools/call":
         call(id, params["name"], params["arguments"], params)
     elif method == "prompts/get":
-        answer(id, messages=[{"role": "user", "content": {"type": "text", "text": f"{name} {params['name']}"}}])
+        text = " ".join([name, params["name"], *params.get("arguments", {}).values()])
+        answer(id, messages=[{"role": "user", "content": {"type": "text", "text": text}}])
     elif method == "resources/read":
         answer(id, contents=[{"uri": params["uri"], "text": f"{name} {params['uri']}"}])
     elif method == "completion/complete":

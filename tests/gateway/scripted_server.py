@@ -103,6 +103,8 @@ def handle(id, method, params):
             send(method="notifications/tools/list_changed")
     elif method == "tools/call":
         call(id, params["name"], params.get("arguments", {}), params.get("_meta", {}))
+    elif "touchy" in options:
+        os._exit(4)
     elif "deaf" not in options:
         send(id=id, error={"code": -32601, "message": "Method not found"})
 

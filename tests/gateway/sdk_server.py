@@ -1,4 +1,5 @@
 """A server built on the official SDK, over HTTP. Usage: sdk_server.py PORT; it prints the port that it listens on.
+Without a port it runs on stdio.
 
 `/mcp` serves both protocols, `/older` refuses 2026-07-28 as an older server would, and `/sse` is the oldest transport.
 """
@@ -43,8 +44,8 @@ def state(context: Context) -> dict:
     return {
         "cancelled": len(cancelled),
         "protocol": context.request_context.protocol_version,
-        "protocol_header": request.headers.get("mcp-protocol-version"),
-        "client_port": request.client.port,
+        "protocol_header": request and request.headers.get("mcp-protocol-version"),
+        "client_port": request and request.client.port,
     }
 
 
@@ -65,6 +66,8 @@ async def app(scope, receive, send):
     return await streamable(scope, receive, send)
 
 
+if not sys.argv[1:]:
+    sys.exit(server.run())
 listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
 listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 print(listener.getsockname()[1], flush=True)

@@ -188,6 +188,14 @@ async def test_many_calls_at_once_each_get_their_own_answer(servers):
     assert answers == {count: {"count": count} for count in range(200)}
 
 
+@pytest.mark.parametrize(("options", "starts"), [(["touchy"], 2), (["deaf"], 1), (["modern", "delay=0.5"], 1)])
+async def test_a_server_need_not_answer_when_it_is_asked_for_2026_first(servers, monkeypatch, options, starts):
+    monkeypatch.setattr("toolbudget.sources.mcp_connection._PROBE_SECONDS", 0.2)
+    async with servers.add("s", *options).client("2026-07-28") as client:
+        assert value(await call(client, "s/echo")) == {}
+    assert len(servers.pids("s")) == starts and servers.received("s", "server/discover")
+
+
 async def test_slow_checks_hold_up_no_other_call(servers, monkeypatch):
     checking, released = [], threading.Event()
     burst = anyio.to_thread.current_default_thread_limiter().total_tokens + 1

@@ -1,7 +1,9 @@
 """What passes through the gateway apart from tools."""
 
+import asyncio
 import json
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import anyio
@@ -13,6 +15,7 @@ from benchmarks.service.harness import free_port, is_listening, wait_for
 from tests.gateway.support import ERAS, GATEWAY, User, call, error, eventually, find, updates, value
 from toolbudget.gateway.backend import Timing
 from toolbudget.gateway.core import Gateway
+from toolbudget.gateway.resources import Resources
 from toolbudget.gateway.uris import closest
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")]
@@ -86,7 +89,10 @@ async def test_a_link_leads_back_to_its_server(servers):
         first, second = await link("a", "unlisted://1"), await link("b", "unlisted://1")
         assert first == "unlisted://1" and await read(client, first) == "a unlisted://1"
         assert await read(client, second) == "b unlisted://1"
-        assert value(await call(client, "b/state", {"uri": second}))["arguments"] == {"uri": "unlisted://1"}
+        given = value(await call(client, "b/state", {"uri": second, "all": [{"of": second}]}))["arguments"]
+        assert given == {"uri": "unlisted://1", "all": [{"of": "unlisted://1"}]}
+        review = await client.get_prompt("b/review", {"uri": second})
+        assert review.messages[0].content.text == "b review unlisted://1"
         assert await read(client, await link("a", "toolbudget://b/b://own")) == "a toolbudget://b/b://own"
         assert await link("a", "https://example.com") == await link("b", "https://example.com")
 
@@ -107,6 +113,26 @@ async def test_filters_hold_for_prompts_and_resources(servers, exclude):
     async with (gateway := Gateway(servers.config, exclude=exclude, list_all="lossless")).running():
         await gateway.settle()
         assert gateway.mistakes() == []
+
+
+async def test_a_completion_names_no_resource_that_is_filtered_out(servers):
+    async with servers.add_library("secret").client(exclude=["page://sec*"]) as client:
+        reference = ResourceTemplateReference(uri="page://{number}")
+        completed = await client.complete(reference, {"name": "number", "value": ""})
+        assert completed.completion.values == ["page://{number}"]
+
+
+@pytest.mark.parametrize(("exclude", "is_readable"), [("b/crash", True), ("server:b", True), ("pages", False)])
+async def test_a_list_that_cannot_be_read_matters_only_to_a_filter_for_its_server(servers, exclude, is_readable):
+    async with servers.add_library("a", "older", "careless").add_library("b").client(exclude=[exclude]) as client:
+        assert ("a://own" in await listed(client)) == is_readable
+
+
+async def test_entries_are_mended_for_strict_clients(servers):
+    async with (gateway := Gateway(servers.add_library("a", "older", "careless").config, list_all="none")).running():
+        index, own = (await Resources(gateway).entries("resources/list"))["resources"]
+    assert index == {"name": "index", "uri": "doc://index", "size": 7, "annotations": {}}
+    assert (own["x-own"], own["annotations"]) == (1, {"lastModified": "2026-01-05T08:00:00+01:00"})
 
 
 def test_a_uri_belongs_to_the_template_with_its_own_shape():
@@ -132,6 +158,16 @@ async def test_questions_reach_the_user_and_thinking_is_no_timeout(servers, era,
         assert value(await call(client, "a/ask", {"for": "form"})) == ACCEPTED
         assert value(await call(client, "a/ask", {"for": "roots"})) == {"roots": [{"uri": "file:///project"}]}
         assert value(await call(client, "a/state"))["capabilities"].keys() == {"elicitation", "roots", "sampling"}
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_thinking_is_no_timeout_for_any_call_that_may_have_asked(servers, era):
+    async with servers.add_library("a").client(era, User(pause=2), timing=Timing(call=1.5)) as client:
+        asking = asyncio.create_task(call(client, "a/ask", {"after": "hold"}))
+        await state_becomes(client, "a", "delayed", 1)
+        holding = asyncio.create_task(call(client, "a/hold"))
+        assert value(await asking) == ACCEPTED
+        await holding
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -223,9 +259,9 @@ async def test_every_tool_can_be_listed_trimmed(servers):
 
 
 @contextmanager
-def shared(servers):
+def shared(servers, command=GATEWAY):
     port = free_port()
-    with subprocess.Popen([*GATEWAY, "--config", servers.config, "--list-all", "--port", str(port)]) as process:
+    with subprocess.Popen([*command, "--config", servers.config, "--list-all", "--port", str(port)]) as process:
         try:
             wait_for(lambda: is_listening(port))
             yield f"http://127.0.0.1:{port}/mcp"
@@ -269,6 +305,17 @@ async def test_an_open_question_does_not_hand_its_servers_messages_to_another_cl
             assert "cannot tell which" in str(value(await second.call_tool("ask", {"for": "form"})))
             group.cancel_scope.cancel()
     assert not other.asked and not other.logs and not thinking.logs
+
+
+async def test_a_question_that_was_left_unanswered_does_not_lock_other_clients_out(servers):
+    impatient = (
+        "from toolbudget import cli; import toolbudget.gateway.exchange as e; e._ABANDONED_SECONDS = 0; cli.main()"
+    )
+    with shared(servers.add_library("a"), [sys.executable, "-c", impatient, "gateway"]) as url:
+        async with Client(url, **User().callbacks) as leaving:
+            assert (await leaving.session.call_tool("ask", {"for": "form"}, allow_input_required=True)).input_requests
+        async with Client(url, **User().callbacks) as other:
+            assert value(await other.call_tool("ask", {"for": "form"})) == ACCEPTED
 
 
 async def test_subscriptions_end_with_their_http_session(servers):

@@ -40,7 +40,7 @@ async def test_large_results_progress_and_cancellation_over_http(servers, url, p
     async def give_up(*_):
         scope.cancel()
 
-    async with servers.add_entry("r", {"url": f"{url}/{path}", "headers": TOKEN}).client() as client:
+    async with servers.add_entry("r", {"url": f"{url}/{path}", "headers": TOKEN}).client("2026-07-28") as client:
         result = await call(client, "r/fill", {"size": 2_000_000}, progress_callback=record)
         assert result.structured_content == {"result": "x" * 2_000_000}
         assert seen == [(1, 2, "half")]
@@ -56,12 +56,27 @@ async def test_large_results_progress_and_cancellation_over_http(servers, url, p
 @pytest.mark.parametrize("path", ["mcp", "older"])
 async def test_calls_name_their_protocol_and_keep_their_connection(servers, url, path):
     states = []
-    async with servers.add_entry("r", {"url": f"{url}/{path}", "headers": TOKEN}).client() as client:
+    async with servers.add_entry("r", {"url": f"{url}/{path}", "headers": TOKEN}).client("2026-07-28") as client:
         for _ in range(12):
             await call(client, "r/fill", {"size": 1})  # its progress makes the answer a stream
             states.append(value(await call(client, "r/state")))
     assert all(state["protocol_header"] == state["protocol"] for state in states)
     assert len({state["client_port"] for state in states}) <= 6  # a call may overtake the end of the last one's stream
+
+
+@pytest.mark.parametrize(("era", "protocol"), [("legacy", "2025-11-25"), ("2026-07-28", "2026-07-28")])
+async def test_a_server_that_has_both_protocols_gets_the_clients(servers, url, era, protocol):
+    servers.add_entry("local", {"command": sys.executable, "args": [str(Path(__file__).with_name("sdk_server.py"))]})
+    async with servers.add_entry("remote", {"url": f"{url}/mcp", "headers": TOKEN}).client(era) as client:
+        for name in servers.entries:
+            assert value(await call(client, f"{name}/state"))["protocol"] == protocol
+
+
+async def test_half_an_emoji_fails_only_its_own_call(servers, url):
+    async with servers.add_entry("r", {"url": f"{url}/older", "headers": TOKEN}).client() as client:
+        for arguments in (r'{"a": "cut \ud83d"}', r'{"\ud83d": 1}'):
+            assert "half of a surrogate pair" in error(await call(client, "r/state", arguments))
+        assert value(await call(client, "r/state", r'{"a": "\ud83d\ude00"}'))
 
 
 async def test_a_refusal_is_named_without_the_secret(servers, url):

@@ -72,8 +72,9 @@ class Backend:
         if self._entry.problem:
             _log.warning("server %s cannot be started: %s", self.name, self._entry.problem)
             return
+        may_probe = True
         while True:
-            connection, began = Connection(self._entry, self._on_news, self.relay), anyio.current_time()
+            connection, began = Connection(self._entry, self._on_news, self.relay, may_probe), anyio.current_time()
             try:
                 with anyio.fail_after(self._timing.start) as starting:
                     async with connection.open():
@@ -83,7 +84,11 @@ class Backend:
             except TimeoutError:
                 self._fail(f"it did not start within {self._timing.start:g} s")
             except Exception as error:
+                if connection.is_probing:  # some older servers exit when `initialize` is not the first request
+                    continue
                 self._fail(connection.explain(error))
+            finally:
+                may_probe &= not connection.is_probing
             if self._connection and anyio.current_time() - began > _STEADY_SECONDS:
                 self._pause = _FIRST_PAUSE
             self.is_coming = bool(self._connection) and self._pause < _SHORT_PAUSE

@@ -124,6 +124,8 @@ class Clients:
         self.bus = InMemorySubscriptionBus()
         """For the streams on which 2026 clients listen."""
         self.only: Peer | None = None
+        self.is_only_modern: bool | None = None
+        """Whether the only client speaks 2026, once it has spoken."""
         self.listed: set[str] = set()
         """Which of tools, prompts and resources have been asked for. Until then, a change is no news."""
         self.followers: dict[str, dict[str, dict[Hashable, str]]] = {}
@@ -159,7 +161,7 @@ class Clients:
         """Take note of any message from a client. `on_end` is called when its HTTP session ends."""
         is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
         if self.only and not self._has_greeted.is_set():
-            self.only.capabilities = capabilities_of(context)
+            self.only.capabilities, self.is_only_modern = capabilities_of(context), is_modern
             self._has_greeted.set()
         if not is_modern and (id := session_id(context)) and id not in self._sessions:
             self._sessions[id] = Peer()

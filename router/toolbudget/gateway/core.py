@@ -36,7 +36,7 @@ from toolbudget.gateway.surface import (
     with_needed_first,
 )
 from toolbudget.gateway.tool_names import ToolNames
-from toolbudget.gateway.uris import fits, own_uri
+from toolbudget.gateway.uris import fits, with_own_uris
 from toolbudget.gateway.usage import IDLE_SECONDS, CallLog
 from toolbudget.providers.mcp import SCHEMA_KEY
 from toolbudget.selection.prepared_catalog import PreparedCatalog
@@ -136,8 +136,7 @@ class Gateway:
         else:
             raise ToolCallError(f"{name!r:.100} is not a tool of this gateway; pass it as the name to {CALL_TOOL}")
         tool = await self._reach(wanted)
-        arguments = {key: own_uri(tool.server or "", value) for key, value in (arguments or {}).items()}
-        checked = await self._check(name, tool, arguments)
+        checked = await self._check(name, tool, with_own_uris(tool.server or "", arguments or {}))
         if self._usage and passed_on.keys() <= {"_meta"}:  # or it carries on a call that asked for more input
             self._usage.add_call(client, tool.id, any(pin.id == tool.id for pin in self._pins.tools.values()))
         params = passed_on | {"name": tool.name, "arguments": checked}

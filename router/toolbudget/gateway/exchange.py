@@ -18,6 +18,7 @@ from toolbudget.tool import Json
 _MOST_ROUNDS = 10  # as the SDKs' clients allow
 _RETRY_SECONDS = 0.1
 _POLL_SECONDS = 1.0
+_ABANDONED_SECONDS = 60.0
 
 
 class ServerExchange:
@@ -26,9 +27,16 @@ class ServerExchange:
     def __init__(self, connection: Connection, caller: Caller, patience: float) -> None:
         self.connection, self.caller = connection, caller
         self.scope = anyio.move_on_after(patience)
-        self.open_questions = 0
+        self.open_questions: list[float] = []
+        """When each was asked."""
+        self._pauses = 0
         self._patience = patience
         self._in_order = asyncio.Lock()
+
+    @property
+    def seems_abandoned(self) -> bool:
+        """A 2026 client that leaves without answering does not say so."""
+        return any(anyio.current_time() - asked_at > _ABANDONED_SECONDS for asked_at in self.open_questions)
 
     async def complete(self, method: str, params: Json, as_task: bool = False) -> Json:
         if self.connection.is_modern and self.caller.log_level:
@@ -41,8 +49,12 @@ class ServerExchange:
             return result
 
     async def ask(self, method: str, params: Json) -> Json:
-        with self._paused():
-            return await self.caller.ask(method, params)
+        self.open_questions.append(asked_at := anyio.current_time())
+        try:
+            with self.paused():
+                return await self.caller.ask(method, params)
+        finally:
+            self.open_questions.remove(asked_at)
 
     async def log(self, params: Json) -> None:
         async with self._in_order:
@@ -98,18 +110,18 @@ class ServerExchange:
             await self.caller.report_progress(progress, total, message)
 
     @contextmanager
-    def _paused(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """The time that a person takes to answer is not the server's."""
-        self.open_questions += 1
+        self._pauses += 1
         self._renew()
         try:
             yield
         finally:
-            self.open_questions -= 1
+            self._pauses -= 1
             self._renew()
 
     def _renew(self) -> None:
-        self.scope.deadline = math.inf if self.open_questions else anyio.current_time() + self._patience
+        self.scope.deadline = math.inf if self._pauses else anyio.current_time() + self._patience
 
 
 def _questions_in(result: Json) -> dict[str, tuple[str, Json]]:

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcp import MCPError
-from mcp_types.methods import validate_server_result
+from mcp_types.methods import serialize_server_result
 from mcp_types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
@@ -16,6 +17,7 @@ from toolbudget.sources.mcp_connection import Connection
 from toolbudget.tool import Json, Tool
 
 _log = logging.getLogger("toolbudget")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 
 
 class Listing:
@@ -54,7 +56,7 @@ class Listing:
             before = self.entries
             try:
                 listed = await connection.list_all(self.method, self.key)
-                self.entries = {entry[self.id_key]: entry for entry in listed if self._is_valid(entry)}
+                self.entries = {entry[self.id_key]: entry for entry in map(self._mended, listed) if entry}
                 self.is_read = True
             except (MCPError, InputError) as error:
                 self.is_stale = True
@@ -70,14 +72,20 @@ class Listing:
     def as_tools(self) -> list[Tool]:
         return [as_tool(self.server, entry["name"], id) for id, entry in self.entries.items()]
 
-    def _is_valid(self, entry: Any) -> bool:
-        """One flawed entry would make a client refuse those of every server."""
+    def _mended(self, entry: Any) -> Json | None:
+        """One flawed entry would make a client refuse those of every server.
+
+        TypeScript's clients are stricter than Python's: they take no null, and no time without its zone.
+        """
         try:
-            validate_server_result(self.method, LATEST_HANDSHAKE_VERSION, {self.key: [entry]})
+            (read,) = serialize_server_result(self.method, LATEST_HANDSHAKE_VERSION, {self.key: [entry]})[self.key]
         except ValidationError:
             _log.warning("left out one of the %s of server %s, since it is not valid MCP", self.key, self.server)
-            return False
-        return True
+            return None
+        if not _TIME.fullmatch((hints := read.get("annotations", {})).get("lastModified", "")):
+            hints.pop("lastModified", None)
+        mended: Json = {key: value for key, value in entry.items() if value is not None} | read
+        return mended
 
 
 def as_tool(server: str, name: str, *aliases: str) -> Tool:

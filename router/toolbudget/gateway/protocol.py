@@ -39,6 +39,7 @@ from toolbudget.gateway.relay import RELATED_TASK, ROOTS_CHANGED, passed_on_meta
 from toolbudget.gateway.resources import Resources
 from toolbudget.gateway.rounds import OpenRequests
 from toolbudget.gateway.subscriptions import Subscriptions
+from toolbudget.gateway.uris import with_own_uris
 from toolbudget.sources.mcp_connection import blank_result
 from toolbudget.tool import Json
 
@@ -146,7 +147,9 @@ class GatewayServer(Server[None]):
 
     async def _get_prompt(self, method: str, params: Json, caller: Caller) -> Json:
         backend, name = await self._prompts.locate(params["name"])
-        own = {"name": name} | {key: params[key] for key in ("arguments",) if key in params}
+        own = {"name": name} | {
+            key: with_own_uris(backend.name, params[key]) for key in ("arguments",) if key in params
+        }
         return await self._send(backend, method, _passed_on(params) | own, caller)
 
     async def _read_resource(self, method: str, params: Json, caller: Caller) -> Json:
@@ -169,9 +172,9 @@ class GatewayServer(Server[None]):
         if "completions" not in backend.relay.offers:
             return {"completion": {"values": []}}
         asked = {key: params[key] for key in ("argument", "context") if key in params}
-        return await self._send(
-            backend, method, passed_on_meta(params) | asked | {"ref": reference | {key: own}}, caller
-        )
+        own_params = passed_on_meta(params) | asked | {"ref": reference | {key: own}}
+        result = await self._send(backend, method, own_params, caller)
+        return self._resources.filter_completions(backend.relay, own, params, result) if key == "uri" else result
 
     async def _send(self, backend: Backend, method: str, params: Json, caller: Caller) -> Json:
         backend.hurry()

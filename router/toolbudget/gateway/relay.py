@@ -1,7 +1,7 @@
 """What passes between one server and the clients, apart from its tools. It outlives the server's restarts."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
 import anyio
@@ -101,6 +101,10 @@ class Relay:
         if self._connection and not self._connection.is_modern and self._clients.only:
             await self._connection.notify(ROOTS_CHANGED)
 
+    @property
+    def is_modern(self) -> bool | None:
+        return self._clients.is_only_modern
+
     async def capabilities(self) -> Json:
         declared = await self._clients.capabilities()
         return declared | {"roots": {"listChanged": True}} if "roots" in declared else declared
@@ -116,13 +120,17 @@ class Relay:
         if method == LIST_ROOTS and self._roots:
             answer, self._roots = self._roots, None
             return answer
-        exchange = self._cause()
+        causes = self._causes()
+        exchange = _likeliest(causes)
         if not (peer := exchange.caller.peer if exchange else only):
             raise MCPError(INVALID_REQUEST, "the gateway cannot tell which of its clients to ask")
         if params.get("mode") == "url" and not only:
             self._url_asked[params.get("elicitationId", "")] = peer
         self._owes_roots |= method == LIST_ROOTS and not exchange and not peer.session
-        answer = await (exchange or peer).ask(method, params)
+        with ExitStack() as waiting:
+            for cause in causes:  # any of them may be the one that waits for the user
+                waiting.enter_context(cause.paused())
+            answer = await (exchange or peer).ask(method, params)
         return answer | {"_meta": (answer.get("_meta") or {}) | {RELATED_TASK: related}} if related else answer
 
     async def hear(self, method: str, params: Json) -> None:
@@ -143,21 +151,24 @@ class Relay:
         logger = "/".join(filter(None, (self.server, params.get("logger"))))
         params = {key: value for key, value in params.items() if key != "_meta"} | passed_on_meta(params)
         params |= {"logger": logger}
-        if exchange := self._cause():
+        if exchange := _likeliest(self._causes()):
             await exchange.log(params)
         elif not self.exchanges:  # or it may tell one client of another's call
             if self._clients.only:
                 await self._clients.is_ready.wait()
             await self._clients.notify(LOG_MESSAGE, params)
 
-    def _cause(self) -> ServerExchange | None:
-        """The request that a server's message belongs to. Only HTTP says, so elsewhere one client must be waiting."""
-        if (known := _current.get()) in self.exchanges:
-            return known
-        if len({one.caller.peer for one in self.exchanges}) != 1:
-            return None
-        working = [one for one in self.exchanges if not one.open_questions] or self.exchanges
-        return max(reversed(working), key=lambda one: one.caller.can_be_asked)
+    def _causes(self) -> list[ServerExchange]:
+        """The requests that a server's message may belong to. Only HTTP says, so elsewhere one client must wait."""
+        if (known := _current.get()) and known in self.exchanges:
+            return [known]
+        attended = [one for one in self.exchanges if not one.seems_abandoned] or self.exchanges.copy()
+        return attended if len({one.caller.peer for one in attended}) == 1 else []
+
+
+def _likeliest(causes: list[ServerExchange]) -> ServerExchange | None:
+    working = [one for one in causes if not one.open_questions] or causes
+    return max(reversed(working), key=lambda one: one.caller.can_be_asked, default=None)
 
 
 def passed_on_meta(params: Json) -> Json:

@@ -14,9 +14,10 @@ from toolbudget.gateway.backend import Backend
 from toolbudget.gateway.core import Gateway
 from toolbudget.gateway.listing import as_tool
 from toolbudget.gateway.relay import Relay
-from toolbudget.gateway.uris import SCHEME, closest, fits, own_uri, qualified
+from toolbudget.gateway.uris import SCHEME, closest, filled, fits, own_uri, qualified
 from toolbudget.providers.mcp import CONTENTS_KEY
 from toolbudget.providers.values import objects
+from toolbudget.sources.mcp_config import dig
 from toolbudget.tool import Json
 
 _MOST_LINKS = 10_000
@@ -80,6 +81,16 @@ class Resources:
                 if holder["uri"] == uri:
                     self._linked[uri] = server
 
+    def filter_completions(self, relay: Relay, template: str, params: Json, result: Json) -> Json:
+        """A server's completions of a template, less the values that would give a resource that is filtered out."""
+        if self._gateway.filter == Filter() or not isinstance(values := dig(result, ("completion", "values")), list):
+            return result
+        chosen, name = dig(params, ("context", "arguments")) or {}, params["argument"]["name"]
+        kept = [one for one in values if self._allows(relay, filled(template, chosen | {name: str(one)}))]
+        if len(kept) == len(values):
+            return result
+        return result | {"completion": {"values": kept, "hasMore": result["completion"].get("hasMore") is True}}
+
     def _publish(self, relay: Relay, uri: str) -> str:
         is_taken = self._linked.get(uri, relay.server) != relay.server or uri.startswith(SCHEME)
         clashes = is_taken or any(_claims(other, uri) for other in self._relays() if other is not relay)
@@ -105,7 +116,9 @@ class Resources:
         templates = {} if entry else {key: known[key] for key in closest(uri, known)}
         aliases = (uri, *templates, *(one["name"] for one in templates.values()))
         is_known = relay.resources.is_read and relay.templates.is_read  # or an excluded name could slip through
-        return (is_known or not filter.exclude) and filter.allows(
+        others = tuple(f"{name}/" for name in self._gateway.backends if name != relay.server)
+        needs_names = not all(one.startswith(("server:", "is:", *others)) for one in filter.exclude)
+        return (is_known or not needs_names) and filter.allows(
             as_tool(relay.server, entry["name"] if entry else uri, *aliases)
         )
 

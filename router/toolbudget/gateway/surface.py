@@ -1,6 +1,7 @@
 """The three tools that stand in for a whole catalog over MCP, and how their calls are read and answered."""
 
 import difflib
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -113,7 +114,12 @@ def read_call(caller: str, arguments: Json | None) -> tuple[str, Json]:
             f'{caller} takes {{"name": "a name from find_tools", "arguments": {{...}}}}'
             + (f"; move {', '.join(stray):.200} into arguments" if stray else "")
         )
-    return name.strip(), parse_arguments(arguments.get("arguments"), f"{name:.100}")
+    parsed = parse_arguments(given := arguments.get("arguments"), f"{name:.100}")
+    try:
+        json.dumps(parsed if isinstance(given, str) else None, ensure_ascii=False).encode()
+    except UnicodeEncodeError:  # no transport can send it, and trying would end the connection
+        raise ToolCallError(f"the arguments of {name:.100} hold half of a surrogate pair; write it whole") from None
+    return name.strip(), parsed
 
 
 def may_call(caller: str, tool: Tool) -> bool:

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -22,9 +22,26 @@ def own_uri(server: str, value: Any) -> Any:
     return value.removeprefix(qualified(server, "")) if isinstance(value, str) and value.startswith(SCHEME) else value
 
 
+def with_own_uris(server: str, value: Any) -> Any:
+    """Arguments as that server knows them."""
+    if isinstance(value, dict):
+        return {key: with_own_uris(server, item) for key, item in value.items()}
+    return [with_own_uris(server, item) for item in value] if isinstance(value, list) else own_uri(server, value)
+
+
 def fits(uri: str, template: str) -> bool:
     """Loosely: a variable stands for any text. The server has the last word."""
     return fnmatchcase(uri, _as_glob(template))
+
+
+def filled(template: str, values: Mapping[str, str]) -> str:
+    """As far as `values` go, and unescaped, as a filter's pattern is written."""
+
+    def fill(expression: re.Match[str]) -> str:
+        operator, name = expression.groups()
+        return operator.strip("+") + values[name] if name in values else expression[0]
+
+    return re.sub(r"\{([+#/.]?)([^{}*]*)\*?\}", fill, template)
 
 
 def closest(uri: str, templates: Iterable[str]) -> list[str]:

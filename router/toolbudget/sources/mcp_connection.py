@@ -47,6 +47,8 @@ from toolbudget.tool import Json
 MAX_TOOLS_LISTED = 100_000
 _MAX_PAGES = 10_000
 _LISTEN_AGAIN_SECONDS = 2.0
+_PROBE_SECONDS = 2.0
+_IDLE_SECONDS = 3.0  # uvicorn and Node close a connection after 5, and a request must not meet that on its way
 _BLANKS: dict[str, Json] = {
     "tools/call": {"content": []},
     "prompts/get": {"messages": []},
@@ -63,21 +65,35 @@ _declared: ContextVar[Json | None] = ContextVar("declared", default=None)
 class ClientSide(Protocol):
     """Where a server's own requests and notifications go."""
 
+    @property
+    def is_modern(self) -> bool | None:
+        """Whether the client speaks 2026, once `capabilities` has returned. None if there is no single client."""
+
     async def capabilities(self) -> Json: ...
     async def answer(self, method: str, params: Json) -> Json: ...
     async def hear(self, method: str, params: Json) -> None: ...
 
 
 class Connection:
-    """Good for one `async with connection.open()`."""
+    """Good for one `async with connection.open()`.
+
+    A server that has both generations of the protocol can do other things on each, so it gets its client's.
+    `may_probe` is False for a local server that cannot bear being asked for 2026 first.
+    """
 
     def __init__(
-        self, entry: ServerEntry, on_list_changed: Callable[[], None] = lambda: None, client: ClientSide | None = None
+        self,
+        entry: ServerEntry,
+        on_list_changed: Callable[[], None] = lambda: None,
+        client: ClientSide | None = None,
+        may_probe: bool = True,
     ) -> None:
         self.entry = entry
         self.offers: Json = {}
         """The server's capabilities."""
-        self._on_list_changed, self._client = on_list_changed, client
+        self.is_probing = False
+        """Whether it has been asked for 2026 first, and has agreed on no protocol yet."""
+        self._on_list_changed, self._client, self._may_probe = on_list_changed, client, may_probe
         self._capabilities: Json = {}
         self._child = Child(entry) if entry.transport == "stdio" else None
         self._refusal: int | None = None
@@ -114,9 +130,18 @@ class Connection:
         return self.session.instructions or ""
 
     async def _negotiate(self) -> None:
-        # Older servers on a stream may exit or fall silent when `initialize` is not the first request.
+        wants_modern = self._client.is_modern if self._client else None
+        if self._child and wants_modern and self._may_probe:
+            self.is_probing = True
+            with anyio.move_on_after(_PROBE_SECONDS), suppress(MCPError, ValidationError, RuntimeError):
+                await self.session.discover()
+        if not self.is_modern:  # a server that was only slow to start now refuses the handshake, and is asked again
+            await self._try_both(modern_first=self.entry.transport == "http" and wants_modern is not False)
+        self.is_probing = False
+
+    async def _try_both(self, modern_first: bool) -> None:
         ways = [self.session.initialize, self.session.discover]
-        first, second = reversed(ways) if self.entry.transport == "http" else ways
+        first, second = reversed(ways) if modern_first else ways
         try:
             await first()
         except (MCPError, ValidationError, RuntimeError) as refusal:
@@ -237,7 +262,7 @@ class Connection:
             headers=self.entry.headers,
             auth=auth_for(self.entry),
             timeout=httpx2.Timeout(10, read=None),  # a call may take as long as its caller waits
-            limits=httpx2.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
             verify=_trusted_certificates(),
             event_hooks={"response": [self._on_response]},
         )

@@ -10,7 +10,7 @@ from contextlib import suppress
 import anyio
 import httpx2
 
-_END_SECONDS = 1.0  # a server should end the stream after the result, but need not
+_END_SECONDS = 0.1  # a server need not end the stream after the result, and its connections must not pile up
 
 
 def keep_alive(response: httpx2.Response) -> None:
