@@ -32,7 +32,10 @@ if "careless" in options:
         "size": "7",
         "annotations": {"lastModified": "2026-01-05T08:00"},
     }
-    lists["resources/list"][1][1] |= {"x-own": 1, "annotations": {"lastModified": "2026-01-05T08:00:00+01:00"}}
+    lists["resources/list"][1][1] |= {
+        "x-own": 1,
+        "annotations": {"lastModified": "2026-01-05T08:00:00+01:00", "x-team": "a"},
+    }
 state = {"followed": [], "roots": None}
 streams, waiting, delayed = {}, {}, []
 

@@ -171,6 +171,12 @@ def test_secrets_are_masked_however_they_are_written_and_ids_are_not(tmp_path):
     assert shown.text.endswith(' ***"')
 
 
+def test_the_start_of_a_long_secret_is_passed_over_without_backtracking(tmp_path):
+    token = "a-%25\\\\" * 200
+    secrets = Secrets(ApiSettings(tmp_path), {"Authorization": f"Bearer {token}"}, {})
+    assert secrets.mask(f"{token[:800]}... {token}") == f"{token[:800]}... ***"
+
+
 async def test_responses(farm, monkeypatch):
     monkeypatch.setattr("toolbudget.sources.openapi_exchange.MAX_RESPONSE_BYTES", 1000)
     data = base64.b64encode(b"\x89PNG\0").decode()

@@ -159,6 +159,12 @@ def test_a_client_that_was_registered_by_hand(servers, cli):
     assert b"hunter2" not in next(data_dir().glob("sign-ins/*/*")).read_bytes()
 
 
+def test_a_secret_whose_variable_is_not_set_is_refused(servers):
+    oauth = {"clientId": "mine", "clientSecret": "${env:NO_SUCH_SECRET}"}
+    (entry,) = read_servers(servers.add_entry("notes", {"url": "http://127.0.0.1:9/mcp", "oauth": oauth}).config)
+    assert "NO_SUCH_SECRET is not set" in entry.problem
+
+
 def test_each_clients_spelling_is_read(servers):
     url = "http://127.0.0.1:1/mcp"
     servers.add_entry("cursor", {"url": url, "auth": {"CLIENT_ID": "a", "CLIENT_SECRET": "b", "scopes": ["x", "y"]}})

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import anyio
@@ -16,7 +15,7 @@ from tests.gateway.support import ERAS, GATEWAY, User, call, error, eventually, 
 from toolbudget.gateway.backend import Timing
 from toolbudget.gateway.core import Gateway
 from toolbudget.gateway.resources import Resources
-from toolbudget.gateway.uris import closest
+from toolbudget.gateway.uris import closest, expansions
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")]
 every_era = pytest.mark.parametrize(("era", "server"), [(era, one) for era in ERAS for one in ("older", "modern")])
@@ -132,7 +131,14 @@ async def test_entries_are_mended_for_strict_clients(servers):
     async with (gateway := Gateway(servers.add_library("a", "older", "careless").config, list_all="none")).running():
         index, own = (await Resources(gateway).entries("resources/list"))["resources"]
     assert index == {"name": "index", "uri": "doc://index", "size": 7, "annotations": {}}
-    assert (own["x-own"], own["annotations"]) == (1, {"lastModified": "2026-01-05T08:00:00+01:00"})
+    assert (own["x-own"], own["annotations"]) == (1, {"lastModified": "2026-01-05T08:00:00+01:00", "x-team": "a"})
+
+
+def test_a_completed_value_is_filtered_with_and_without_escapes():
+    assert expansions("db://rows{?table,limit}", {"table": "my pay"}) == {
+        "db://rows?table=my%20pay",
+        "db://rows?table=my pay",
+    }
 
 
 def test_a_uri_belongs_to_the_template_with_its_own_shape():
@@ -259,9 +265,9 @@ async def test_every_tool_can_be_listed_trimmed(servers):
 
 
 @contextmanager
-def shared(servers, command=GATEWAY):
+def shared(servers):
     port = free_port()
-    with subprocess.Popen([*command, "--config", servers.config, "--list-all", "--port", str(port)]) as process:
+    with subprocess.Popen([*GATEWAY, "--config", servers.config, "--list-all", "--port", str(port)]) as process:
         try:
             wait_for(lambda: is_listening(port))
             yield f"http://127.0.0.1:{port}/mcp"
@@ -305,17 +311,6 @@ async def test_an_open_question_does_not_hand_its_servers_messages_to_another_cl
             assert "cannot tell which" in str(value(await second.call_tool("ask", {"for": "form"})))
             group.cancel_scope.cancel()
     assert not other.asked and not other.logs and not thinking.logs
-
-
-async def test_a_question_that_was_left_unanswered_does_not_lock_other_clients_out(servers):
-    impatient = (
-        "from toolbudget import cli; import toolbudget.gateway.exchange as e; e._ABANDONED_SECONDS = 0; cli.main()"
-    )
-    with shared(servers.add_library("a"), [sys.executable, "-c", impatient, "gateway"]) as url:
-        async with Client(url, **User().callbacks) as leaving:
-            assert (await leaving.session.call_tool("ask", {"for": "form"}, allow_input_required=True)).input_requests
-        async with Client(url, **User().callbacks) as other:
-            assert value(await other.call_tool("ask", {"for": "form"})) == ACCEPTED
 
 
 async def test_subscriptions_end_with_their_http_session(servers):

@@ -88,7 +88,8 @@ class Backend:
                     continue
                 self._fail(connection.explain(error))
             finally:
-                may_probe &= not connection.is_probing
+                if not self._connection:  # if it fails without a probe too, that was not the cause
+                    may_probe = not connection.is_probing
             if self._connection and anyio.current_time() - began > _STEADY_SECONDS:
                 self._pause = _FIRST_PAUSE
             self.is_coming = bool(self._connection) and self._pause < _SHORT_PAUSE

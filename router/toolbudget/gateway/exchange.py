@@ -18,7 +18,6 @@ from toolbudget.tool import Json
 _MOST_ROUNDS = 10  # as the SDKs' clients allow
 _RETRY_SECONDS = 0.1
 _POLL_SECONDS = 1.0
-_ABANDONED_SECONDS = 60.0
 
 
 class ServerExchange:
@@ -27,16 +26,9 @@ class ServerExchange:
     def __init__(self, connection: Connection, caller: Caller, patience: float) -> None:
         self.connection, self.caller = connection, caller
         self.scope = anyio.move_on_after(patience)
-        self.open_questions: list[float] = []
-        """When each was asked."""
-        self._pauses = 0
+        self.open_questions = self._pauses = 0
         self._patience = patience
         self._in_order = asyncio.Lock()
-
-    @property
-    def seems_abandoned(self) -> bool:
-        """A 2026 client that leaves without answering does not say so."""
-        return any(anyio.current_time() - asked_at > _ABANDONED_SECONDS for asked_at in self.open_questions)
 
     async def complete(self, method: str, params: Json, as_task: bool = False) -> Json:
         if self.connection.is_modern and self.caller.log_level:
@@ -49,12 +41,12 @@ class ServerExchange:
             return result
 
     async def ask(self, method: str, params: Json) -> Json:
-        self.open_questions.append(asked_at := anyio.current_time())
+        self.open_questions += 1
         try:
             with self.paused():
                 return await self.caller.ask(method, params)
         finally:
-            self.open_questions.remove(asked_at)
+            self.open_questions -= 1
 
     async def log(self, params: Json) -> None:
         async with self._in_order:

@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from typing import Any
 
 from mcp import MCPError
@@ -82,10 +83,24 @@ class Listing:
         except ValidationError:
             _log.warning("left out one of the %s of server %s, since it is not valid MCP", self.key, self.server)
             return None
-        if not _TIME.fullmatch((hints := read.get("annotations", {})).get("lastModified", "")):
-            hints.pop("lastModified", None)
-        mended: Json = {key: value for key, value in entry.items() if value is not None} | read
+        mended: Json = _with_unknown_fields(read, entry)
+        if "lastModified" in (hints := read.get("annotations", {})) and not _is_zoned_time(hints["lastModified"]):
+            del mended["annotations"]["lastModified"]
         return mended
+
+
+def _with_unknown_fields(read: Any, sent: Any) -> Any:
+    if isinstance(read, dict) and isinstance(sent, dict):
+        known = {key: _with_unknown_fields(value, sent.get(key)) for key, value in read.items()}
+        return {key: value for key, value in sent.items() if value is not None} | known
+    return list(map(_with_unknown_fields, read, sent)) if isinstance(read, list) and isinstance(sent, list) else read
+
+
+def _is_zoned_time(text: str) -> bool:
+    try:
+        return bool(_TIME.fullmatch(text) and datetime.fromisoformat(text))
+    except ValueError:
+        return False
 
 
 def as_tool(server: str, name: str, *aliases: str) -> Tool:

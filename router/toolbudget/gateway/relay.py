@@ -162,8 +162,7 @@ class Relay:
         """The requests that a server's message may belong to. Only HTTP says, so elsewhere one client must wait."""
         if (known := _current.get()) and known in self.exchanges:
             return [known]
-        attended = [one for one in self.exchanges if not one.seems_abandoned] or self.exchanges.copy()
-        return attended if len({one.caller.peer for one in attended}) == 1 else []
+        return self.exchanges.copy() if len({one.caller.peer for one in self.exchanges}) == 1 else []
 
 
 def _likeliest(causes: list[ServerExchange]) -> ServerExchange | None:

@@ -14,7 +14,7 @@ from toolbudget.gateway.backend import Backend
 from toolbudget.gateway.core import Gateway
 from toolbudget.gateway.listing import as_tool
 from toolbudget.gateway.relay import Relay
-from toolbudget.gateway.uris import SCHEME, closest, filled, fits, own_uri, qualified
+from toolbudget.gateway.uris import SCHEME, closest, expansions, fits, own_uri, qualified
 from toolbudget.providers.mcp import CONTENTS_KEY
 from toolbudget.providers.values import objects
 from toolbudget.sources.mcp_config import dig
@@ -86,7 +86,8 @@ class Resources:
         if self._gateway.filter == Filter() or not isinstance(values := dig(result, ("completion", "values")), list):
             return result
         chosen, name = dig(params, ("context", "arguments")) or {}, params["argument"]["name"]
-        kept = [one for one in values if self._allows(relay, filled(template, chosen | {name: str(one)}))]
+        given = ((one, expansions(template, chosen | {name: str(one)})) for one in values)
+        kept = [one for one, uris in given if all(self._allows(relay, uri) for uri in uris)]
         if len(kept) == len(values):
             return result
         return result | {"completion": {"values": kept, "hasMore": result["completion"].get("hasMore") is True}}

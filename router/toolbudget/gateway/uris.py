@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
+
+from mcp import InvalidUriTemplate, UriTemplate
 
 SCHEME = "toolbudget://"
 _MAY_HOLD_SLASH = re.compile(r"\{[+#/]|\*\}")
@@ -34,14 +36,13 @@ def fits(uri: str, template: str) -> bool:
     return fnmatchcase(uri, _as_glob(template))
 
 
-def filled(template: str, values: Mapping[str, str]) -> str:
-    """As far as `values` go, and unescaped, as a filter's pattern is written."""
-
-    def fill(expression: re.Match[str]) -> str:
-        operator, name = expression.groups()
-        return operator.strip("+") + values[name] if name in values else expression[0]
-
-    return re.sub(r"\{([+#/.]?)([^{}*]*)\*?\}", fill, template)
+def expansions(template: str, values: Mapping[str, str]) -> set[str]:
+    """With and without escapes, since a filter's pattern may be written either way. An invalid one has none."""
+    try:
+        uri = UriTemplate.parse(template).expand(values)
+    except InvalidUriTemplate:
+        return set()
+    return {uri, unquote(uri)}
 
 
 def closest(uri: str, templates: Iterable[str]) -> list[str]:

@@ -254,11 +254,7 @@ class EntryReader:
             raise LoadError(str(error)) from None
         if not isinstance(arguments := entry.get("arguments") or {}, dict):
             raise LoadError('"arguments" must be an object')
-        sent = json.dumps([entry.get(key) for key in ("credentials", "headers", "arguments")])
-        for found in _VARIABLE.finditer(sent):
-            variable = re.sub("^(?:env|localEnv):", "", found[1])
-            if variable.isidentifier() and self._variable(found) in ("", found[0]):  # no shell will fill it in
-                raise LoadError(f"{variable} is not set or is empty, so the API would get no value for {found[0]}")
+        self._check_set([entry.get(key) for key in ("credentials", "headers", "arguments")])
         api = ApiSettings(
             self._folder / self._path(entry["openapi"], "openapi"),
             self._stripped(entry, "credentials"),
@@ -276,6 +272,7 @@ class EntryReader:
         )
         if not re.fullmatch(r"[0-9]{0,5}", port) or int(port or 0) > 65535:
             raise LoadError('"callbackPort" must be a number up to 65535')
+        self._check_set(given.get("clientsecret"))
         if secret and not id:
             raise LoadError('"clientSecret" needs a "clientId"')
         is_text = isinstance(given.get("scopes"), str)
@@ -283,6 +280,13 @@ class EntryReader:
         if not all(map(_SCOPE.fullmatch, scopes)):
             raise LoadError('"scopes" holds a character that OAuth does not allow')
         return OAuthSettings(id or None, secret or None, tuple(scopes), int(port or 0))
+
+    def _check_set(self, sent: Any) -> None:
+        """For values that no shell will see, and that would do harm if they were sent empty."""
+        for found in _VARIABLE.finditer(json.dumps(sent)):
+            variable = re.sub("^(?:env|localEnv):", "", found[1])
+            if variable.isidentifier() and self._variable(found) in ("", found[0]):
+                raise LoadError(f"{variable} is not set or is empty, so there is nothing to send for {found[0]}")
 
     def _cwd(self, written: Any) -> Path:
         path = self._path(written, "cwd")

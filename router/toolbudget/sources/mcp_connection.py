@@ -47,7 +47,7 @@ from toolbudget.tool import Json
 MAX_TOOLS_LISTED = 100_000
 _MAX_PAGES = 10_000
 _LISTEN_AGAIN_SECONDS = 2.0
-_PROBE_SECONDS = 2.0
+_PROBE_SECONDS = 5.0  # an older server that ignores the probe can still start while a first search waits
 _IDLE_SECONDS = 3.0  # uvicorn and Node close a connection after 5, and a request must not meet that on its way
 _BLANKS: dict[str, Json] = {
     "tools/call": {"content": []},
@@ -135,7 +135,7 @@ class Connection:
             self.is_probing = True
             with anyio.move_on_after(_PROBE_SECONDS), suppress(MCPError, ValidationError, RuntimeError):
                 await self.session.discover()
-        if not self.is_modern:  # a server that was only slow to start now refuses the handshake, and is asked again
+        if not self.is_modern:  # one that was only slow to start may refuse the handshake, and is then asked again
             await self._try_both(modern_first=self.entry.transport == "http" and wants_modern is not False)
         self.is_probing = False
 

@@ -28,11 +28,11 @@ class Secrets:
                 secrets.add(user if has_key_as_user else password)
         secrets |= {re.sub(r"^(?:Bearer|Basic|Token) ", "", secret) for secret in secrets}
         longest_first = sorted((one for one in secrets if len(one) >= _SHORTEST_SECRET), key=len, reverse=True)
-        self._patterns = [re.compile("".join(map(_spellings, secret))) for secret in longest_first]
+        self._patterns = {secret: re.compile("".join(map(_spellings, secret))) for secret in longest_first}
 
     def mask(self, text: str) -> str:
-        for pattern in self._patterns:
-            text = pattern.sub("***", text)
+        for secret, pattern in self._patterns.items():
+            text = pattern.sub("***", text.replace(secret, "***"))
         return text
 
 
@@ -43,7 +43,7 @@ def _is_secret_argument(name: str, value: str) -> bool:
 
 
 def _spellings(char: str) -> str:
-    """As JSON, a URL or HTML may write it."""
+    """As JSON, a URL or HTML may write it. The first form that fits is final, so a near miss costs no backtracking."""
     if char.isascii() and char.isalnum():
         return char
     code, in_url = ord(char), "".join(f"%{byte:02x}" for byte in char.encode(errors="replace"))
@@ -57,4 +57,4 @@ def _spellings(char: str) -> str:
         char.replace(" ", "+"),
         char,
     )
-    return f"(?i:{'|'.join(map(re.escape, forms))})"
+    return f"(?>(?i:{'|'.join(map(re.escape, forms))}))"
