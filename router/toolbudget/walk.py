@@ -51,6 +51,12 @@ def properties(schema: Json) -> Json:
     return declared if isinstance(declared, dict) else {}
 
 
+def types_of(schema: Json) -> list[Any]:
+    """What `type` names, whether it is one name or a list."""
+    named = schema.get("type", [])
+    return named if isinstance(named, list) else [named]
+
+
 def resolve_ref(root: Json, ref: object) -> Json | bool | None:
     """What a `$ref` points at inside `root`, or None. Nothing outside `root` is ever opened."""
     if not isinstance(ref, str):

@@ -16,8 +16,7 @@ from toolbudget.gateway.listing import as_tool
 from toolbudget.gateway.relay import Relay
 from toolbudget.gateway.uris import SCHEME, closest, expansions, fits, own_uri, qualified
 from toolbudget.providers.mcp import CONTENTS_KEY
-from toolbudget.providers.values import objects
-from toolbudget.sources.mcp_config import dig
+from toolbudget.providers.values import objects, value_at
 from toolbudget.tool import Json
 
 _MOST_LINKS = 10_000
@@ -83,9 +82,9 @@ class Resources:
 
     def filter_completions(self, relay: Relay, template: str, params: Json, result: Json) -> Json:
         """A server's completions of a template, less the values that would give a resource that is filtered out."""
-        if self._gateway.filter == Filter() or not isinstance(values := dig(result, ("completion", "values")), list):
+        if self._gateway.filter == Filter() or not isinstance(values := value_at(result, "completion.values"), list):
             return result
-        chosen, name = dig(params, ("context", "arguments")) or {}, params["argument"]["name"]
+        chosen, name = value_at(params, "context.arguments") or {}, params["argument"]["name"]
         given = ((one, expansions(template, chosen | {name: str(one)})) for one in values)
         kept = [one for one, uris in given if all(self._allows(relay, uri) for uri in uris)]
         if len(kept) == len(values):
@@ -116,12 +115,14 @@ class Resources:
         entry = relay.resources.entries.get(uri) or known.get(uri)
         templates = {} if entry else {key: known[key] for key in closest(uri, known)}
         aliases = (uri, *templates, *(one["name"] for one in templates.values()))
-        is_known = relay.resources.is_read and relay.templates.is_read  # or an excluded name could slip through
-        others = tuple(f"{name}/" for name in self._gateway.backends if name != relay.server)
-        needs_names = not all(one.startswith(("server:", "is:", *others)) for one in filter.exclude)
-        return (is_known or not needs_names) and filter.allows(
-            as_tool(relay.server, entry["name"] if entry else uri, *aliases)
-        )
+        if not (relay.resources.is_read and relay.templates.is_read) and self._excludes_by_name(relay.server):
+            return False  # or an excluded name could slip through
+        return filter.allows(as_tool(relay.server, entry["name"] if entry else uri, *aliases))
+
+    def _excludes_by_name(self, server: str) -> bool:
+        others = (f"{name}/" for name in self._gateway.backends if name != server)
+        unrelated = ("server:", "is:", *others)
+        return not all(pattern.startswith(unrelated) for pattern in self._gateway.filter.exclude)
 
     def _relays(self) -> list[Relay]:
         return [backend.relay for backend in self._gateway.backends.values() if "resources" in backend.relay.offers]

@@ -10,6 +10,8 @@ from urllib.parse import quote, unquote
 
 from mcp import InvalidUriTemplate, UriTemplate
 
+from toolbudget.providers.values import write_json
+
 SCHEME = "toolbudget://"
 _MAY_HOLD_SLASH = re.compile(r"\{[+#/]|\*\}")
 
@@ -25,10 +27,14 @@ def own_uri(server: str, value: Any) -> Any:
 
 
 def with_own_uris(server: str, value: Any) -> Any:
-    """Arguments as that server knows them."""
+    """Arguments as that server knows them. Few hold such a URI, and writing them is far quicker than walking them."""
+    return _each_as_own_uri(server, value) if SCHEME.encode() in write_json(value) else value
+
+
+def _each_as_own_uri(server: str, value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: with_own_uris(server, item) for key, item in value.items()}
-    return [with_own_uris(server, item) for item in value] if isinstance(value, list) else own_uri(server, value)
+        return {key: _each_as_own_uri(server, item) for key, item in value.items()}
+    return [_each_as_own_uri(server, item) for item in value] if isinstance(value, list) else own_uri(server, value)
 
 
 def fits(uri: str, template: str) -> bool:

@@ -21,6 +21,7 @@ from toolbudget.walk import (
     copy_json,
     properties,
     resolve_ref,
+    types_of,
     walk,
 )
 
@@ -186,8 +187,7 @@ def root_properties(schema: Json) -> Iterator[Repair]:
 
 def array_items(schema: Json) -> Iterator[Repair]:
     for pointer, node in walk(schema):
-        kinds = node.get("type")
-        if "array" in (kinds if isinstance(kinds, list) else [kinds]) and "items" not in node:
+        if "array" in types_of(node) and "items" not in node:
             node["items"] = {}
             yield Repair("array-items", pointer, "gave an array without items an items schema that takes any value")
 

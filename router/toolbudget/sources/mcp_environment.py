@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from mcp.client.stdio import get_default_environment
@@ -14,7 +14,7 @@ _ALSO_NEEDED = re.compile(
     r"|CLAUDE_PROJECT_DIR"
 )
 _SECRET = re.compile(r"TOKEN|SECRET|PASS|CREDENTIAL|(?:KEY|_PAT|_DSN|DATABASE_URL)$", re.IGNORECASE)
-_SHORTEST_SECRET = 6
+SHORTEST_SECRET = 6
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*+:)[^/@\s]++@")
 # Bridges to remote servers print the URL and the headers that they were given.
 _URL_SECRET = re.compile(
@@ -34,7 +34,7 @@ def inherited(command: Sequence[str] = ()) -> dict[str, str]:
 
 
 def secrets_in(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """Longest first. A secret may go by any name, so all count but paths, plain words and what any process gets."""
+    """A secret may go by any name, so all count but paths, plain words and what any process gets."""
     options, common = [*pairwise(command), *(word.partition("=")[::2] for word in command)], inherited()
     given = {value for key, value in options if key.startswith("-") and "=" not in key and _SECRET.search(key)}
     given |= {
@@ -43,7 +43,12 @@ def secrets_in(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
         if _SECRET.search(key)
         or (key not in common and not value.isalpha() and not value.startswith(("/", "./", "~/")))
     }
-    return sorted((value for value in given if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return in_masking_order(given)
+
+
+def in_masking_order(secrets: Iterable[str]) -> list[str]:
+    """Longest first, since one may hold another. One that is short enough to match ordinary text is left out."""
+    return sorted((secret for secret in secrets if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
 
 
 def redact(text: str, secrets: Sequence[str]) -> str:

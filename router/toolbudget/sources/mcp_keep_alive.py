@@ -10,11 +10,13 @@ from contextlib import suppress
 import anyio
 import httpx2
 
+from toolbudget.formats.http_operation import essence
+
 _END_SECONDS = 0.1  # a server need not end the stream after the result, and its connections must not pile up
 
 
 def keep_alive(response: httpx2.Response) -> None:
-    is_stream = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+    is_stream = essence(response.headers.get("content-type", "")) == "text/event-stream"
     if is_stream and response.request.method == "POST" and isinstance(response.stream, httpx2.AsyncByteStream):
         response.stream = _ReadToEnd(response.stream)
 

@@ -71,9 +71,8 @@ class ServerAuth(httpx2.Auth):
         self._entry = entry
         # A store for each server, so that a request to one that needs no sign-in opens none.
         # One for each registered client too: a refresh without its secret would end its sign-in.
-        self._folder = (
-            data_dir() / "sign-ins" / "-".join(map(_digest, filter(None, (entry.url, entry.oauth.client_id))))
-        )
+        client = f"-{_digest(entry.oauth.client_id)}" if entry.oauth.client_id else ""
+        self._folder = data_dir() / "sign-ins" / f"{_digest(entry.url)}{client}"
         self._issuer: str | None = None
         self._scopes = entry.oauth.scopes
 

@@ -6,16 +6,17 @@ from typing import Any
 import msgspec
 
 from toolbudget.tool import Json
-from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref
+from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref, types_of
 
 _SCALARS = {"integer": int, "number": int | float, "boolean": bool}
 
 
 def typed(value: Any, root: Json, schema: Any) -> Any:
     """A variable always gives text, which becomes the number or boolean that `schema` asks for."""
-    named = (part.get("type") for part in applicable(root, [schema]))
-    kinds = [kind for one in named for kind in (one if isinstance(one, list) else [one])]
-    for kind, scalar in _SCALARS.items() if isinstance(value, str) and "string" not in kinds else ():
+    kinds = [kind for part in applicable(root, [schema]) for kind in types_of(part)]
+    if not isinstance(value, str) or "string" in kinds:
+        return value
+    for kind, scalar in _SCALARS.items():
         if kind in kinds:
             with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(value, type=scalar)

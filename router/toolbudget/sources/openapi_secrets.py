@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from toolbudget.formats.http_operation import SecurityScheme
 from toolbudget.formats.http_request import write_credential
 from toolbudget.sources.mcp_config import ApiSettings
+from toolbudget.sources.mcp_environment import SHORTEST_SECRET, in_masking_order
 
 _MAY_BE_SECRET = re.compile("auth(?!or(?!i[sz]))|cookie|credential|key|pass|secret|token", re.IGNORECASE)
 _KEY_OF_A_THING = re.compile(
     "(?!.*(?:access|api|app|auth|client|licen|pass|private|secret|token|user)).+key", re.IGNORECASE
 )
 _PLAIN_WORD = re.compile(r"[A-Z]{1,15}|[A-Z]?[a-z]{1,15}")
-_SHORTEST_SECRET = 6
 
 
 class Secrets:
@@ -24,11 +24,10 @@ class Secrets:
             secrets |= {secret, write_credential(name, schemes[name], secret)}
             if schemes[name].prefix == "Basic":
                 user, _, password = secret.partition(":")
-                has_key_as_user = len(password) < _SHORTEST_SECRET and not _PLAIN_WORD.fullmatch(user)
+                has_key_as_user = len(password) < SHORTEST_SECRET and not _PLAIN_WORD.fullmatch(user)
                 secrets.add(user if has_key_as_user else password)
         secrets |= {re.sub(r"^(?:Bearer|Basic|Token) ", "", secret) for secret in secrets}
-        longest_first = sorted((one for one in secrets if len(one) >= _SHORTEST_SECRET), key=len, reverse=True)
-        self._patterns = {secret: re.compile("".join(map(_spellings, secret))) for secret in longest_first}
+        self._patterns = {secret: re.compile("".join(map(_spellings, secret))) for secret in in_masking_order(secrets)}
 
     def mask(self, text: str) -> str:
         for secret, pattern in self._patterns.items():

@@ -3,6 +3,7 @@ from typing import Any
 
 from toolbudget.lint.rule import LintedTool, Rule, Violation
 from toolbudget.tool import Json
+from toolbudget.walk import types_of
 
 _BOUNDS = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
 _JUDGED = frozenset({"default", "enum", *(low for low, _ in _BOUNDS)})
@@ -36,7 +37,7 @@ def _has_other_type(value: Any, node: Json) -> bool:
     if (own := _TYPES.get(type(value))) is None or "type" not in node:
         return False
     names = ("integer", "number") if _is_number(value) and value % 1 == 0 else (own,)
-    allowed = node["type"] if isinstance(node["type"], list) else [node["type"]]
+    allowed = types_of(node)
     return all(name in (*_TYPES.values(), "null") for name in allowed) and not any(name in allowed for name in names)
 
 
