@@ -9,6 +9,8 @@ import time
 import anyio
 import httpx2
 import pytest
+from mcp import MCPError
+from mcp.client._message_kind import MESSAGE_KIND_EXTENSION
 from mcp.shared.auth import OAuthClientInformationFull
 
 from tests.gateway.oauth_server import oauth_server
@@ -16,6 +18,7 @@ from tests.gateway.support import call, error, value
 from toolbudget.config import data_dir
 from toolbudget.errors import LoadError
 from toolbudget.sources.mcp_config import OAuthSettings, read_servers
+from toolbudget.sources.mcp_oauth import ServerAuth, SignInError
 from toolbudget.sources.mcp_servers import list_live_tools
 
 pytestmark = pytest.mark.anyio
@@ -114,6 +117,52 @@ async def test_a_token_that_is_kept_in_memory_is_given_up(servers, issuer, cli, 
             now = time.time
             monkeypatch.setattr("time.time", lambda: now() + issuer.lifetime)
         assert value(await call(client, "notes/list_notes")) == [] and issuer.refreshes == 1
+
+
+@pytest.fixture
+async def scripted(servers, issuer):
+    """A client whose token is kept in memory. Its server takes `steps`, and `sent` gets the tokens that reach it."""
+    auth, steps, sent = ServerAuth(*read_servers(servers.config)), [200], []
+
+    async def answer(request):
+        sent.append(request.headers["authorization"].removeprefix("Bearer "))
+        if callable(steps[0]):
+            await steps.pop(0)()
+        return httpx2.Response(steps.pop(0))
+
+    await auth.sign_in()
+    os.utime(*data_dir().glob("sign-ins/*/*"), (1, 1))
+    async with httpx2.AsyncClient(transport=httpx2.MockTransport(answer), auth=auth) as client:
+        await client.post(issuer.url)
+        sent.clear()
+        yield client, steps, sent
+
+
+async def test_a_failed_request_is_not_sent_again_and_a_refused_one_only_with_a_new_token(scripted, issuer):
+    client, steps, sent = scripted
+    steps += [500, client.auth.sign_in, 500]
+    assert [(await client.post(issuer.url)).status_code for _ in range(2)] == [500, 500]
+    os.utime(*data_dir().glob("sign-ins/*/*"), (2, 2))
+    steps += [200, 401, 200]
+    assert [(await client.post(issuer.url)).status_code for _ in range(2)] == [200, 200]
+    first, second, refreshed = issuer.issued[::2]
+    assert sent == [first, first, second, second, refreshed]
+
+
+async def test_a_refusal_of_a_token_that_was_replaced_meanwhile_costs_no_refresh(scripted, issuer):
+    client, steps, sent = scripted
+    steps += [client.auth.sign_in, 401, 200]
+    assert (await client.post(issuer.url)).is_success and sent == issuer.issued[::2] and issuer.refreshes == 0
+
+
+async def test_the_sdks_checks_hold_for_a_kept_token(scripted, issuer):
+    client, steps, sent = scripted
+    with pytest.raises(SignInError, match="different server"):
+        await client.post("http://127.0.0.1:9/mcp")
+    assert not sent
+    steps.append(404)
+    with pytest.raises(MCPError, match="Session not found"):
+        await client.post(issuer.url, extensions={MESSAGE_KIND_EXTENSION: "response"})
 
 
 def test_a_sign_in_over_sse_is_refreshed(cli):

@@ -7,13 +7,13 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from functools import cached_property
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client.oauth import (
     AuthContext,
     AuthorizationRequiredError,
+    Challenge,
     FileOAuthStore,
     OAuthApp,
     OAuthError,
@@ -21,7 +21,7 @@ from mcp.client.oauth import (
     RegisteredClient,
     ServerSettings,
     ServerSettingsLookup,
-    StoreKey,
+    Tokens,
     UserAuth,
     authorize_in_browser,
 )
@@ -43,29 +43,6 @@ def auth_for(entry: ServerEntry) -> "ServerAuth | None":
     return ServerAuth(entry) if entry.url and not (has_own or entry.api) else None
 
 
-class _Store(FileOAuthStore):
-    """Each request reads the tokens, and opening SQLite for that takes longer than the rest of the gateway's work."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, encryption_key=None)
-        self._folder = folder
-        self._last: tuple[object, str | None] = None, None
-
-    async def get(self, key: StoreKey) -> str | None:
-        if key.kind != "tokens" or not (written_at := self._written_at()):  # the other kinds expire by themselves
-            return await super().get(key)
-        if self._last[0] != (key, written_at):
-            self._last = (key, written_at), await super().get(key)
-        return self._last[1]
-
-    def _written_at(self) -> float | None:
-        """None while a second write could still get the same time."""
-        with suppress(OSError, ValueError):
-            latest = max(file.stat().st_mtime for file in self._folder.iterdir())
-            return latest if time.time() - latest > _FILE_TIME_STEP else None
-        return None
-
-
 class ServerAuth(httpx2.Auth):
     def __init__(self, entry: ServerEntry) -> None:
         self._entry = entry
@@ -75,6 +52,8 @@ class ServerAuth(httpx2.Auth):
         self._folder = data_dir() / "sign-ins" / f"{_digest(entry.url)}{client}"
         self._issuer: str | None = None
         self._scopes = entry.oauth.scopes
+        self._kept: dict[httpx2.URL, tuple[float, Tokens | None]] = {}
+        """For each URL that the SDK has sent a request to, when the store had been written and what it held."""
 
     async def sign_in(self, more_scopes: Sequence[str] = ()) -> None:
         """Through the browser. Tokens that are stored stay until there are new ones."""
@@ -115,9 +94,23 @@ class ServerAuth(httpx2.Auth):
             if response.status_code == httpx2.codes.UNAUTHORIZED and "www-authenticate" in response.headers:
                 raise SignInError(f'it answered HTTP 401; {self._advice()}, or give it a token under "headers"')
             return
+        # The SDK opens SQLite and checks its settings for each request, which takes longer than the rest of a call.
+        written_at, early = self._written_at(), None
+        if self._add_kept_token(request, written_at):
+            early = yield request
+            if not early.is_error:
+                return
+        sent_with = request.headers.get("authorization")
         try:
+            tokens = await self._user.get_tokens() if written_at else None
             async with aclosing(self._user.async_auth_flow(request)) as flow:
                 request = await anext(flow)
+                if written_at:
+                    self._kept[request.url] = written_at, tokens
+                # The SDK judges every failure. But a refusal says nothing of a token that has come since.
+                has_new_token = request.headers.get("authorization") != sent_with
+                if early and not (has_new_token and Challenge.from_response(early, self._entry.url)):
+                    request = await flow.asend(early)
                 while True:
                     request = await flow.asend((yield request))
         except StopAsyncIteration:
@@ -128,6 +121,22 @@ class ServerAuth(httpx2.Auth):
                 lacking = error.challenge.scopes if error.challenge and error.challenge.insufficient_scope else ()
                 raise SignInError(f"it needs a new sign-in ({cause}); {self._advice(lacking)}") from None
             raise SignInError(f"its sign-in cannot be used now: {cause}") from None
+
+    def _add_kept_token(self, request: httpx2.Request, written_at: float | None) -> bool:
+        """Whether the request is now as the SDK would send it."""
+        kept_at, tokens = self._kept.get(request.url, (None, None))
+        if not written_at or kept_at != written_at or (tokens and tokens.expires_soon):
+            return False
+        if tokens:
+            request.headers["Authorization"] = f"Bearer {tokens.access_token}"
+        return True
+
+    def _written_at(self) -> float | None:
+        """None while a second write to the store could still get the same time."""
+        with suppress(OSError, ValueError):
+            latest = max(file.stat().st_mtime for file in self._folder.iterdir())
+            return latest if time.time() - latest > _FILE_TIME_STEP else None
+        return None
 
     def _advice(self, scopes: Sequence[str] = ()) -> str:
         words = ["toolbudget", "login", *(self._entry.found_by or [self._entry.name])]
@@ -142,7 +151,7 @@ class ServerAuth(httpx2.Auth):
         return self._open(None)
 
     def _open(self, settings: ServerSettingsLookup | None) -> UserAuth:
-        app = OAuthApp("toolbudget", store=_Store(self._folder), server_settings=settings)
+        app = OAuthApp("toolbudget", store=FileOAuthStore(self._folder, encryption_key=None), server_settings=settings)
         return app.auth(self._entry.url, user_id="local")
 
     async def _settings(self, _: AuthContext) -> ServerSettings:
