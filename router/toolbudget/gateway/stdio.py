@@ -11,6 +11,7 @@ from typing import Any
 from mcp.server.stdio import stdio_server
 
 from toolbudget.gateway.protocol import GatewayServer
+from toolbudget.sources.mcp_lines import LineWriter
 
 _FLUSH_SECONDS = 1.0
 
@@ -18,8 +19,8 @@ _FLUSH_SECONDS = 1.0
 async def serve_stdio(server: GatewayServer) -> None:
     pipes: Any = _Pipes()
     try:
-        async with stdio_server(pipes, pipes) as (read, write):
-            await server.run(read, write, server.create_initialization_options())
+        async with stdio_server(pipes, pipes) as (read, refusals), refusals:
+            await server.run(read, LineWriter(pipes.put), server.create_initialization_options())
     finally:
         pipes.finish()
 
@@ -30,7 +31,7 @@ class _Pipes:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[str] = asyncio.Queue()
-        self._outgoing: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write, args=(os.dup(1),), daemon=True)
         os.dup2(2, 1)  # whatever a library prints stays out of the protocol
         self._writer.start()
@@ -41,14 +42,18 @@ class _Pipes:
             if not line.isspace():
                 yield line
 
+    def put(self, line: bytes) -> None:
+        self._outgoing.put(line)
+
     async def write(self, text: str) -> None:
-        self._outgoing.put(text)
+        """The SDK's own answer to a malformed message."""
+        self.put(text.encode())
 
     async def flush(self) -> None:
         """The thread flushes each message."""
 
     def finish(self) -> None:
-        self._outgoing.put("")
+        self.put(b"")
         self._writer.join(_FLUSH_SECONDS)
 
     def _read(self) -> None:
@@ -59,8 +64,8 @@ class _Pipes:
 
     def _write(self, descriptor: int) -> None:
         with suppress(OSError), open(descriptor, "wb") as output:
-            while text := self._outgoing.get():
-                output.write(text.encode())
+            while line := self._outgoing.get():
+                output.write(line)
                 output.flush()
         self._end()
 

@@ -114,9 +114,11 @@ def read_call(caller: str, arguments: Json | None) -> tuple[str, Json]:
             f'{caller} takes {{"name": "a name from find_tools", "arguments": {{...}}}}'
             + (f"; move {', '.join(stray):.200} into arguments" if stray else "")
         )
-    parsed = parse_arguments(given := arguments.get("arguments"), f"{name:.100}")
+    if isinstance(given := arguments.get("arguments"), dict):  # its nesting is checked with its schema, off the loop
+        return name.strip(), given
+    parsed = parse_arguments(given, f"{name:.100}")
     try:
-        json.dumps(parsed if isinstance(given, str) else None, ensure_ascii=False).encode()
+        json.dumps(parsed, ensure_ascii=False).encode()
     except UnicodeEncodeError:  # no transport can send it, and trying would end the connection
         raise ToolCallError(f"the arguments of {name:.100} hold half of a surrogate pair; write it whole") from None
     return name.strip(), parsed

@@ -18,13 +18,13 @@ from itertools import islice
 from typing import Any
 
 import anyio
-import anyio.abc
 from mcp import StdioServerParameters, stdio_client
 from mcp.shared.message import SessionMessage
 from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, JSONRPCRequest, jsonrpc_message_adapter
 from pydantic import TypeAdapter
 
 from toolbudget.sources.mcp_config import ServerEntry
+from toolbudget.sources.mcp_lines import LineWriter
 
 MAX_MESSAGE_BYTES = 256 * 2**20
 _log = logging.getLogger("toolbudget.servers")
@@ -103,10 +103,11 @@ class Child(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
         unfinished = self._unfinished[fd]
-        unfinished += data
-        if b"\n" in data:
-            *lines, self._unfinished[fd] = unfinished.split(b"\n")
-            for line in lines:
+        more, *rest = data.split(b"\n") if b"\n" in data else [data]  # `in` is far quicker than `split`
+        unfinished += more
+        if rest:
+            self._unfinished[fd] = bytearray(rest.pop())
+            for line in (bytes(unfinished), *rest):
                 self._read(line) if fd == 1 else self._note(line)
             if fd == 1 and self._deliver.statistics().current_buffer_used > _BACKLOG:
                 asyncio.get_running_loop().call_soon(self._throttle)
@@ -118,7 +119,7 @@ class Child(asyncio.SubprocessProtocol):
         if fd == 1:
             self._close_soon()
         elif fd == 2:
-            self._note(self._unfinished[2])
+            self._note(bytes(self._unfinished[2]))
 
     def process_exited(self) -> None:
         self._exited.set()
@@ -136,7 +137,7 @@ class Child(asyncio.SubprocessProtocol):
         self._deliver.close()
         self.closed.set()
 
-    def _read(self, line: bytearray) -> None:
+    def _read(self, line: bytes) -> None:
         text = line.decode(errors="replace")
         if message := _parse(text) or self._after_stray_text(text):
             with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
@@ -151,7 +152,7 @@ class Child(asyncio.SubprocessProtocol):
                 # A server that logs what it receives writes the same kind of line, with our own message in it.
                 if isinstance(message, JSONRPCRequest) or message in self._replies:
                     return None
-                self._note(bytearray(line[: start.start()].encode()))
+                self._note(line[: start.start()].encode())
                 return message
         return None
 
@@ -164,7 +165,7 @@ class Child(asyncio.SubprocessProtocol):
         else:
             pipe.resume_reading()
 
-    def _note(self, line: bytearray) -> None:
+    def _note(self, line: bytes) -> None:
         text = self._entry.redact(line[: 10 * _LINE_CHARS].decode(errors="replace"))[:_LINE_CHARS]
         if text := "".join(char if char.isprintable() else " " for char in text).strip():
             self._said.append(text)
@@ -189,17 +190,12 @@ def _parse(line: str) -> JSONRPCMessage | None:
     return None
 
 
-class _Writer(anyio.abc.ObjectSendStream[SessionMessage]):
-    """Never blocks, so that a server that has stopped reading cannot hold up a cancellation."""
-
+class _Writer(LineWriter):
     def __init__(self, pipe: Any, replies: deque[JSONRPCMessage]) -> None:
-        self._pipe, self._replies = pipe, replies
+        super().__init__(lambda line: pipe.is_closing() or pipe.write(line))
+        self._replies = replies
 
     async def send(self, item: SessionMessage) -> None:
         if not hasattr(item.message, "method"):
             self._replies.append(item.message)
-        if not self._pipe.is_closing():
-            self._pipe.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-
-    async def aclose(self) -> None:
-        """The pipe is closed when the child is stopped."""
+        await super().send(item)
