@@ -155,6 +155,17 @@ async def test_a_refusal_of_a_token_that_was_replaced_meanwhile_costs_no_refresh
     assert (await client.post(issuer.url)).is_success and sent == issuer.issued[::2] and issuer.refreshes == 0
 
 
+async def test_a_servers_error_is_not_hidden_by_a_sign_in_that_ended_during_the_call(scripted, issuer, monkeypatch):
+    async def end_sign_in():
+        await issuer.revoke_token(None)
+        now = time.time
+        monkeypatch.setattr("time.time", lambda: now() + issuer.lifetime)
+
+    client, steps, _ = scripted
+    steps += [end_sign_in, 500]
+    assert (await client.post(issuer.url)).status_code == 500
+
+
 async def test_the_sdks_checks_hold_for_a_kept_token(scripted, issuer):
     client, steps, sent = scripted
     with pytest.raises(SignInError, match="different server"):

@@ -33,11 +33,13 @@ class ServerExchange:
     async def complete(self, method: str, params: Json, as_task: bool = False) -> Json:
         if self.connection.is_modern and self.caller.log_level:
             params = params | {"_meta": params.get("_meta", {}) | {LOG_LEVEL_META_KEY: self.caller.log_level}}
-        if as_task and "tasks" in self.connection.offers and not self.connection.is_modern:
-            result = await self._run_task(method, params)
-        else:
-            result = await self._run_rounds(method, params)
-        async with self._in_order:  # the result may not overtake progress or logs
+        is_task = as_task and "tasks" in self.connection.offers and not self.connection.is_modern
+        try:
+            result = await (self._run_task if is_task else self._run_rounds)(method, params)
+        except MCPError:
+            async with self._in_order:  # neither an error nor a result may overtake progress or logs
+                raise
+        async with self._in_order:
             return result
 
     async def ask(self, method: str, params: Json) -> Json:

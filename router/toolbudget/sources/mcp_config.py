@@ -267,12 +267,12 @@ class EntryReader:
         """Claude Code and VS Code write `oauth.clientId`, and Cursor `auth.CLIENT_ID`."""
         written: Json = next((entry[key] for key in ("oauth", "auth") if isinstance(entry.get(key), dict)), {})
         given = {key.replace("_", "").lower(): value for key, value in written.items() if value is not None}
+        self._check_set(given.get("clientsecret"))
         id, secret, port = (
             self._text(given.get(key.lower(), ""), key) for key in ("clientId", "clientSecret", "callbackPort")
         )
         if not re.fullmatch(r"[0-9]{0,5}", port) or int(port or 0) > 65535:
             raise LoadError('"callbackPort" must be a number up to 65535')
-        self._check_set(given.get("clientsecret"))
         if secret and not id:
             raise LoadError('"clientSecret" needs a "clientId"')
         is_text = isinstance(given.get("scopes"), str)

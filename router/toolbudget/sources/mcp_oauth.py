@@ -31,6 +31,7 @@ from toolbudget.errors import InputError, ToolCallError
 from toolbudget.sources.mcp_config import ServerEntry
 
 _FILE_TIME_STEP = 2.0  # seconds, on the coarsest file systems
+_NOT_RUN = (401, 403, 404)  # a refused token or a lost session, the only answers that the SDK acts on
 
 
 class SignInError(OAuthError, ToolCallError):
@@ -98,7 +99,7 @@ class ServerAuth(httpx2.Auth):
         written_at, early = self._written_at(), None
         if self._add_kept_token(request, written_at):
             early = yield request
-            if not early.is_error:
+            if early.status_code not in _NOT_RUN:  # the call may have run, so no failure to refresh may hide its answer
                 return
         sent_with = request.headers.get("authorization")
         try:
@@ -107,8 +108,8 @@ class ServerAuth(httpx2.Auth):
                 request = await anext(flow)
                 if written_at:
                     self._kept[request.url] = written_at, tokens
-                # The SDK judges every failure. But a refusal says nothing of a token that has come since.
-                has_new_token = request.headers.get("authorization") != sent_with
+                # A refusal says nothing of a token that has come since.
+                has_new_token = request.headers.get("authorization") not in (sent_with, None)
                 if early and not (has_new_token and Challenge.from_response(early, self._entry.url)):
                     request = await flow.asend(early)
                 while True:
@@ -123,7 +124,7 @@ class ServerAuth(httpx2.Auth):
             raise SignInError(f"its sign-in cannot be used now: {cause}") from None
 
     def _add_kept_token(self, request: httpx2.Request, written_at: float | None) -> bool:
-        """Whether the request is now as the SDK would send it."""
+        """False if only the SDK can tell which token to send, if any."""
         kept_at, tokens = self._kept.get(request.url, (None, None))
         if not written_at or kept_at != written_at or (tokens and tokens.expires_soon):
             return False
