@@ -48,6 +48,7 @@ def tree(leaf, depth):
             {"größe": "1"},
             "is not of type",
         ),
+        ({"items": {"multipleOf": 0.01}}, [cents / 100 for cents in range(2_000)], [19.995], "is not a multiple"),
         ({"pattern": r"^(?!-)[\w-]+\Z"}, "é-a", "-a", "does not match"),
         (
             {"uniqueItems": True},

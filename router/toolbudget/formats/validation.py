@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -80,7 +81,7 @@ def _ref(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
     """Followed once for each value. Each branch of a recursive union would else check all that is below it again."""
     followed, key = _check.get().followed, (id(schema), id(value))
     if key not in followed:
-        errors = []
+        errors, followed[key] = [], []  # a subtype may extend the very union that lists it
         for error in Draft202012Validator.VALIDATORS["$ref"](validator, ref, value, schema):
             errors.append(error)
             if len(errors) == _MAX_REPORTED:
@@ -93,6 +94,13 @@ def _ref(validator: Any, ref: str, value: Any, schema: Json) -> Errors:
 def _enum(validator: Any, allowed: list[Any], value: Any, schema: Json) -> Errors:
     if not (isinstance(value, str) and value in allowed):  # a hundred times faster than jsonschema's own search
         yield from Draft202012Validator.VALIDATORS["enum"](validator, allowed, value, schema)
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Errors:
+    """As the numbers were written, since in floating point 19.99 is no multiple of 0.01."""
+    for error in Draft202012Validator.VALIDATORS["multipleOf"](validator, step, value, schema):
+        if Fraction(str(value)) % Fraction(str(step)):
+            yield error
 
 
 def _unique_items(validator: Any, is_wanted: bool, value: Any, schema: Json) -> Errors:
@@ -199,6 +207,7 @@ _KEYWORDS: dict[str, Any] = {
     **Draft202012Validator.VALIDATORS,
     "$ref": _ref,
     "enum": _enum,
+    "multipleOf": _multiple_of,
     "uniqueItems": _unique_items,
     "pattern": _pattern,
     "patternProperties": _pattern_properties,
