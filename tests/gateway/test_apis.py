@@ -62,6 +62,11 @@ async def upload_photo(photo: UploadFile, title: Annotated[str, Form()]):
     return Response(await photo.read(), media_type=photo.content_type, headers={"Location": f"/photos/{title}"})
 
 
+@app.post("/forward", dependencies=[ticket])
+def forward(status: int, to: str):
+    return RedirectResponse(to, status)
+
+
 @app.get("/go", dependencies=[ticket])
 def go(to: str, theme: Annotated[str | None, Cookie()] = None):
     return RedirectResponse(to or "go?to=", headers={"Set-Cookie": "session=1"})
@@ -204,6 +209,15 @@ async def test_redirects_are_followed_only_under_the_base_url(farm, ports):
             seen.clear()
             assert "was not followed" in error(await call(client, "farm/go", {"to": place}))
             assert len(seen) == 1
+
+
+async def test_a_write_that_is_redirected_never_passes_for_done(farm):
+    async with farm().client() as client:
+        for status in (301, 302):
+            said = error(await call(client, "farm/forward", {"status": status, "to": "/v1/echo"}))
+            assert "Location: /v1/echo" in said and "POST would become a GET" in said and seen[-1].method == "POST"
+        result = await call(client, "farm/forward", {"status": 303, "to": "/v1/echo"})
+        assert not result.is_error and "answered the POST with HTTP 303" in result.content[-1].text
 
 
 async def test_a_missing_credential_is_named(farm):

@@ -208,6 +208,21 @@ def test_forms(is_whole):
     ]
 
 
+@pytest.mark.parametrize(
+    ("given", "name", "media_type", "content"),
+    [
+        ("data:text/csv;name=q%203.csv,a,5%25%0Aé", "q 3.csv", "text/csv", "a,5%\né".encode()),
+        ("data:image/png;name=my oak.png;base64,AAH/", "my oak.png", "image/png", b"\0\1\xff"),
+        ("data:text/plain;name=../..%5Cnotes.txt,a", "notes.txt", "text/plain", b"a"),
+        ("data:text/plain;name=..,a", "file.txt", "text/plain", b"a"),
+        ("data:;a,b%20", "file.bin", "application/octet-stream", b"data:;a,b%20"),
+    ],
+)
+def test_a_data_url_may_name_its_file(given, name, media_type, content):
+    sent = request(with_body("multipart/form-data", obj(file=FILE)), {"file": given})
+    assert parts(sent) == [("file", name, media_type, content)]
+
+
 def test_swagger_2_forms():
     name, photo = {"name": "name", "in": "formData", "type": "string"}, {"name": "f", "in": "formData", "type": "file"}
     plain = request(tool_of(name, version="swagger", consumes=["application/json", FORM]), {"name": "a b"})

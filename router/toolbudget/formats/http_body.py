@@ -4,7 +4,9 @@ import base64
 import binascii
 import mimetypes
 import re
-from typing import Any
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
+from urllib.parse import unquote, unquote_to_bytes
 
 import httpx2
 
@@ -13,9 +15,16 @@ from toolbudget.formats.http_operation import BINARY, FORM, JSON, HttpOperation,
 from toolbudget.formats.http_styles import as_json, as_text, escape, in_query, pairs
 from toolbudget.tool import Json
 
-_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(?:;[\w.=-]+)*?;base64,", re.ASCII)
+_DATA_URL = re.compile(r"data:(?P<type>[\w.+-]+/[\w.+-]+)?(?P<settings>;[^,\r\n]*+),", re.ASCII)
+_FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
 
 _Part = tuple[str, tuple[str | None, bytes, str | None]]
+
+
+class _Content(NamedTuple):
+    data: bytes
+    media_type: str | None
+    file_name: str = ""
 
 
 def write_body(operation: HttpOperation, arguments: Json) -> tuple[bytes, str] | None:
@@ -28,7 +37,7 @@ def write_body(operation: HttpOperation, arguments: Json) -> tuple[bytes, str] |
     if is_json(media_type):
         return as_json(whole[1] if whole else {one.name: value for one, value in fields}).encode(), media_type
     if whole and not isinstance(whole[1], dict | None):
-        content, stated = _content(whole[0], whole[1])
+        content, stated, _ = _content(whole[0], whole[1])
         return content, (stated or BINARY) if "*" in media_type else media_type
     encodings = {one.name: one for one in operation.encodings}
     for name, value in (whole[1] or {}).items() if whole else ():
@@ -54,27 +63,33 @@ def _parts(field: HttpParameter, value: Any) -> list[_Part]:
         return [(key, (None, text.encode(), None)) for key, text in pairs(field, value, str)]
     parts: list[_Part] = []
     for item in value if isinstance(value, list) else [value]:
-        content, media_type = _content(field, item)
+        content, media_type, file_name = _content(field, item)
         if field.is_file and isinstance(item, str):
             media_type = media_type or BINARY
             # Servers take a part for a file only if it has a file name.
-            file_name = field.name + (mimetypes.guess_extension(media_type) or "")
+            file_name = file_name or field.name + (mimetypes.guess_extension(media_type) or "")
             parts.append((field.name, (file_name, content, media_type)))
         else:
             parts.append((field.name, (None, content, media_type or (JSON if isinstance(item, dict | list) else None))))
     return parts
 
 
-def _content(parameter: HttpParameter, value: Any) -> tuple[bytes, str | None]:
-    """A file is its text, or a base64 `data:` URL, since arguments are JSON. It is never a path."""
+def _content(parameter: HttpParameter, value: Any) -> _Content:
+    """A file is its text, or a `data:` URL that has base64 or a name, since arguments are JSON. It is never a path."""
     if not (parameter.is_file and isinstance(value, str)):
-        return as_text(value, parameter.media_type).encode(), parameter.media_type
-    if not (url := _DATA_URL.match(value)):
-        return value.encode(), parameter.media_type
+        return _Content(as_text(value, parameter.media_type).encode(), parameter.media_type)
+    settings = url["settings"] if (url := _DATA_URL.match(value)) else ""
+    is_base64, named = settings.endswith(";base64"), _FILE_NAME.search(settings)
+    if not url or not (is_base64 or named):
+        return _Content(value.encode(), parameter.media_type)
     try:
-        return base64.b64decode(value[url.end() :], validate=True), url[1] or parameter.media_type
+        written = value[url.end() :]
+        data = base64.b64decode(written, validate=True) if is_base64 else unquote_to_bytes(written)
     except binascii.Error:
         raise ToolCallError(f"the data: URL in {parameter.name} is not valid base64") from None
+    # Some servers store a file under the name that it came with, folders and all.
+    name = PureWindowsPath(unquote(named[1]).strip('"')).name if named else ""
+    return _Content(data, url["type"] or parameter.media_type, name if name.strip(".") else "")
 
 
 def _multipart(parts: list[_Part], media_type: str) -> tuple[bytes, str]:

@@ -11,6 +11,7 @@ from toolbudget.errors import LimitError, LoadError
 from toolbudget.formats.http_operation import PLACEHOLDER, HttpOperation, HttpParameter, is_json
 from toolbudget.providers.repairs import old_drafts
 from toolbudget.providers.values import objects
+from toolbudget.sources.openapi_discriminators import Discriminators
 from toolbudget.sources.openapi_http import HttpReader, best_media_type, is_form
 from toolbudget.tool import Json, Origin, Pointer, Source, Tool
 from toolbudget.walk import applicable, copy_json, drop_properties, nullable_as_union, properties, resolve_ref, walk
@@ -96,6 +97,7 @@ def _unused(name: str, taken: Any) -> str:
 class _Reader:
     def __init__(self, spec: Json, origin: Origin) -> None:
         self._spec, self._origin, self._http = spec, origin, HttpReader(spec)
+        self._discriminators = Discriminators(spec)
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
         self._definitions: dict[str, _Definition] = {}
@@ -153,7 +155,9 @@ class _Reader:
         encodings: dict[str, HttpParameter] = {}
         if body and body_type:
             schema, where = _schema_of(*body)
-            if not (is_json(body_type) or is_form(body_type) or http.is_text(schema)):
+            if is_json(body_type):
+                schema = self._discriminators.with_subtypes(schema)
+            elif not (is_form(body_type) or http.is_text(schema)):
                 schema = _as_text_of(schema, body_type)
             encodings = http.form_fields(body[0], schema, body_type)
             fields, fields_at = self._plain_object(schema, where)
@@ -221,6 +225,7 @@ class _Reader:
             return schema
         list(old_drafts(schema))
         for _, node in walk(schema):
+            self._discriminators.tell_apart(node)
             for key in [key for key in node if key in _NOT_SCHEMA or key.startswith("x-")]:
                 del node[key]
             if node.get("type") == "file":

@@ -23,6 +23,7 @@ from toolbudget.sources.openapi_secrets import Secrets
 
 MAX_RESPONSE_BYTES = 16 * 2**20
 _MAX_REDIRECTS = 5
+_MAY_HAVE_RUN = "It may or may not have taken effect."
 _USEFUL_HEADERS = ("Location", "Link", "Retry-After")
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that models take
 
@@ -30,20 +31,20 @@ _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that m
 async def exchange(
     http: httpx2.AsyncClient, request: httpx2.Request, base: httpx2.URL, query_credentials: Mapping[str, str]
 ) -> tuple[httpx2.Response, bytes]:
-    """The last response and its content. A redirect that leaves `base` is that response."""
+    """The last response and its content. A redirect that leaves `base` or drops a write is that response."""
     cookie = request.headers.get("Cookie")
     for redirects in range(_MAX_REDIRECTS + 1):
         try:
             async with aclosing(await http.send(request, stream=True)) as response:
                 http.cookies.clear()  # all clients share this one, so no call may leave a session to the next
                 following = response.next_request
-                if not following or not is_under(following.url, base):
+                if not following or _drops_a_write(response) or not is_under(following.url, base):
                     return response, await _read(response)
         except httpx2.HTTPError as error:  # its text may hold the URL, and so a credential
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) and not redirects:
                 raise ToolCallError(f"the API cannot be reached ({type(error).__name__}); nothing was sent") from None
             raise ToolCallError(
-                f"the request failed ({type(error).__name__}) and was not retried. It may or may not have taken effect."
+                f"the request failed ({type(error).__name__}) and was not retried. {_MAY_HAVE_RUN}"
             ) from None
         request = following
         request.headers.pop("Cookie", None)
@@ -54,6 +55,13 @@ async def exchange(
             query = "&".join(filter(None, [request.url.query.decode(), *lost]))
             request.url = request.url.copy_with(query=query.encode())
     raise ToolCallError(f"the API redirected more than {_MAX_REDIRECTS} times")
+
+
+def _drops_a_write(response: httpx2.Response) -> bool:
+    """After 301 or 302 a client sends a GET, whose success would pass for the write's. Only 303 says that it ran."""
+    following = response.next_request
+    is_see_other = response.status_code == httpx2.codes.SEE_OTHER
+    return following is not None and following.method != response.request.method and not is_see_other
 
 
 async def _read(response: httpx2.Response) -> bytes:
@@ -83,7 +91,11 @@ def result_of(
     names = {name.lower(): name for name in (*declared_headers, *_USEFUL_HEADERS) if name.lower() != "set-cookie"}
     head = [f"HTTP {response.status_code} {response.reason_phrase}".strip()]
     head += [f"{names[key]}: {value}" for key, value in response.headers.items() if key in names]
-    head += ["The redirect was not followed, since it leaves the API's base URL."] if response.next_request else []
+    if _drops_a_write(response):
+        method = response.request.method
+        head.append(f"The redirect was not followed, since the {method} would become a GET. {_MAY_HAVE_RUN}")
+    elif response.next_request:
+        head.append("The redirect was not followed, since it leaves the API's base URL.")
     head += [advice] if advice else []
     body = _body(response, content)
     if not response.is_success and isinstance(body, str):

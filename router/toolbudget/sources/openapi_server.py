@@ -29,7 +29,7 @@ from toolbudget.sources.openapi_secrets import Secrets
 from toolbudget.tool import Tool
 from toolbudget.walk import properties
 
-_HOW_TO_SEND_A_FILE = "Give a file as its text, or as a base64 data: URL."
+_HOW_TO_SEND_A_FILE = "Give a file as its text, or as a data: URL, which may name it: data:text/csv;name=a.csv,..."
 
 
 @asynccontextmanager
@@ -100,7 +100,9 @@ class _ServedApi:
         advice = (
             f'The user can give {wanted} under "credentials" in the config of {tool.server}.' if is_unsigned else ""
         )
-        return result_of(response, content, operation.response_headers, self._secrets, advice)
+        if response.request.method != request.method:  # so that a failure here is not taken for the write's
+            advice = f"The API answered the {request.method} with HTTP 303, and this is a GET of its Location. {advice}"
+        return result_of(response, content, operation.response_headers, self._secrets, advice.strip())
 
     def _is_set(self, key: str, parameter: HttpParameter) -> bool:
         headers = map(str.lower, self._entry.headers)
