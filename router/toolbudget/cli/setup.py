@@ -101,6 +101,8 @@ def _undo(folder: SetupFolder, yes: bool, dry_run: bool) -> None:
         _say(f'  leave out  "{key}" of the gateway\'s file, which is no server; it stays in the backup')
     for name, key in undoing.limited:
         _say(f'  {name} has "{key}", which not every client obeys; check it in the client afterwards.')
+    for name in undoing.unfilled:
+        _say(f"  {name} has a ${{...}}, which Claude Desktop does not fill in; write its value there afterwards.")
     for name, settings in undoing.removed:
         _say(f"  The gateway's entry {name} is removed{', with ' * bool(settings)}{', '.join(settings)}.")
     if _agrees(yes, dry_run):

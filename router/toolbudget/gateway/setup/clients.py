@@ -39,6 +39,11 @@ def file_of(client: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(files.get(client, client))))  # noqa: PTH100, PTH111  (links stay)
 
 
+def keeps_variables(file: Path, entry: Any) -> bool:
+    """Whether the entry has a `${...}` that this file's client would pass on as it is."""
+    return "${" in json.dumps(entry) and file.name == client_files()["claude-desktop"].name
+
+
 def server_lists(config: Json) -> list[Place]:
     places = (*SERVERS_AT, *(("projects", project, "mcpServers") for project in projects_in(config)))
     return [place for place in places if dig(config, place)]

@@ -41,6 +41,17 @@ def added_settings(entry: Json) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in _OWN_SETTINGS]
 
 
+def with_values_of(entry: Json, text: str) -> str:
+    """JSON text, with each variable filled in whose value is written out in the gateway's entry."""
+
+    def filled(found: re.Match[str]) -> str:
+        value = dig(entry, ("env", found[1]))
+        is_written_out = isinstance(value, str) and value and "${" not in value
+        return json.dumps(value, ensure_ascii=False)[1:-1] if is_written_out else found[0]
+
+    return re.sub(r'\$\{(?:env:)?(\w+)(?::-[^${}"]*)?\}', filled, text)
+
+
 def filter_of(entry: Json) -> Filter:
     words = entry["args"] if isinstance(entry.get("args"), list) else []
     parts = (part for word in map(str, words) for part in (word.split("=", 1) if word.startswith("--") else [word]))

@@ -1,19 +1,26 @@
 """Carry out a set-up, or undo one. A server is always written to its new file before it leaves the old."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
 from toolbudget.atomic import check_writable, has_content, write_atomically
 from toolbudget.errors import InputError
-from toolbudget.gateway.setup.clients import project_of, server_lists
+from toolbudget.gateway.setup.clients import keeps_variables, project_of, server_lists
 from toolbudget.gateway.setup.config_text import ConfigText, ObjectText, Place
 from toolbudget.gateway.setup.folder import SetupFolder, fingerprint
-from toolbudget.gateway.setup.gateway_entry import added_settings, find_gateway, gateway_entry, gateway_variables
+from toolbudget.gateway.setup.gateway_entry import (
+    added_settings,
+    find_gateway,
+    gateway_entry,
+    gateway_variables,
+    with_values_of,
+)
 from toolbudget.gateway.setup.plan import ListPlan
 from toolbudget.sources.document import read_bytes
 from toolbudget.sources.mcp_config import dig
+from toolbudget.tool import Json
 
 _LIMITING_KEYS = ("disabled", "enabled", "includeTools", "excludeTools", "disabledTools")
 
@@ -81,6 +88,8 @@ class Undoing:
     """The gateway's entries, each with the settings that go with it."""
     limited: list[tuple[str, str]] = field(default_factory=list)
     """Returning servers, each with a key that turns it or its tools off, and that not every client obeys."""
+    unfilled: list[str] = field(default_factory=list)
+    """Returning servers with a variable that the client will not fill in."""
 
     def run(self) -> Path:
         """Gives the folder that holds all the files as they were."""
@@ -105,18 +114,20 @@ def plan_undo(folder: SetupFolder) -> Undoing:
         config = config.with_object_at(place)
     undoing = Undoing(folder, before, b"")
     for place, servers in moved.items():
-        _remove_gateway(config, folder.servers_file(place), undoing)
+        gateway = _remove_gateway(config, folder.servers_file(place), undoing)
         lists = [one for one in server_lists(servers.value) if not project_of(one)]
         undoing.other_keys += (key for key in servers.value if all(key != one[0] for one in lists))
         for inner in lists:
-            _give_back(servers.open(inner), config.open(place), folder.servers_file(place), undoing)
+            _give_back(servers.open(inner), config.open(place), folder.servers_file(place), gateway, undoing)
         config.open(place).keep_comments(*servers.comments_outside(lists))
     is_untouched = fingerprint(before) == folder.record.fingerprint and folder.backed_up(folder.file).exists()
     undoing.after = read_bytes(folder.backed_up(folder.file)) if is_untouched else _checked(config)
     return undoing
 
 
-def _remove_gateway(config: ConfigText, servers_file: Path, undoing: Undoing) -> None:
+def _remove_gateway(config: ConfigText, servers_file: Path, undoing: Undoing) -> Json:
+    """Gives its entry, or the first if there are copies."""
+    first: Json = {}
     places: list[Place] = server_lists(config.value)
     for place in places:
         entries = dict(listed) if isinstance(listed := dig(config.value, place), dict) else {}
@@ -124,9 +135,11 @@ def _remove_gateway(config: ConfigText, servers_file: Path, undoing: Undoing) ->
             member = config.open(place).members.pop(name)
             config.open(place).keep_comments(member.before, member.after)
             undoing.removed.append((name, added_settings(entries.pop(name))))
+            first = first or member.value
+    return first
 
 
-def _give_back(behind: ObjectText, listed: ObjectText, servers_file: Path, undoing: Undoing) -> None:
+def _give_back(behind: ObjectText, listed: ObjectText, servers_file: Path, gateway: Json, undoing: Undoing) -> None:
     for name, member in behind.members.items():
         if dig(member.value, ("openapi",)):
             undoing.left.append((name, servers_file))
@@ -135,7 +148,9 @@ def _give_back(behind: ObjectText, listed: ObjectText, servers_file: Path, undoi
         else:
             taken = {*listed.members, *behind.members}
             new_name = _free_name(f"{name}-from-gateway", taken) if name in listed.members else name
-            listed.adopt(new_name, member)
+            text = with_values_of(gateway, member.rest)  # they would go with the gateway's entry
+            listed.adopt(new_name, replace(member, rest=text))
+            undoing.unfilled += [new_name] * keeps_variables(undoing.folder.file, text)
             undoing.returning.append((name, new_name))
             undoing.limited += [(new_name, key) for key in _LIMITING_KEYS if _limits(member.value, key)]
     listed.keep_comments(behind.opening, behind.closing)

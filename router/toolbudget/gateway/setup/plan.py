@@ -10,7 +10,7 @@ from toolbudget.errors import LoadError
 from toolbudget.formats.read import read_tools
 from toolbudget.gateway.apps import shows_an_app
 from toolbudget.gateway.servers import is_gateway
-from toolbudget.gateway.setup.clients import ClaudeCodeRules, client_files, project_of, server_lists
+from toolbudget.gateway.setup.clients import ClaudeCodeRules, keeps_variables, project_of, server_lists
 from toolbudget.gateway.setup.config_text import ConfigText, Place
 from toolbudget.gateway.setup.folder import SetupFolder
 from toolbudget.gateway.setup.gateway_entry import filter_of, find_gateway
@@ -112,7 +112,7 @@ def _read_movable(name: str, entry: Any, folder: SetupFolder, plan: ListPlan) ->
         raise LoadError("its project's folder is missing")
     if "${input:" in json.dumps(entry):
         raise LoadError("only VS Code holds the answer to its ${input:...}")
-    if "${" in json.dumps(entry) and folder.file.name == client_files()["claude-desktop"].name:
+    if keeps_variables(folder.file, entry):
         raise LoadError("Claude Desktop passes its ${...} on as it is, and the gateway would fill it in")
     server = EntryReader(folder.file, None, plan.workspace).read(name, entry)
     if server.api:
