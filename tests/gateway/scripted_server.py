@@ -71,6 +71,8 @@ def call(id, name, arguments, meta):
             time.sleep(arguments.get("pause", 0))
             progress = {"progress": step + 1, "total": arguments["steps"], "message": f"step {step + 1}"}
             send(method="notifications/progress", params={"progressToken": meta["progressToken"], **progress})
+        if "error" in arguments:
+            return send(id=id, error=arguments["error"])
     if name == "relist":
         tools[:] = [one for one in tools if one["name"] != arguments.get("remove")] + arguments.get("add", [])
         for listener in listeners if is_modern else [None]:

@@ -90,6 +90,13 @@ async def test_a_flawed_answer_still_ends_its_call(servers):
             await call(client, "s/reply", {"result": None})
 
 
+async def test_arguments_that_are_nested_too_deeply_are_not_sent(servers):
+    async with servers.add("s").client() as client:
+        assert value(await call(client, "s/echo")) == {}
+        assert "nested more than" in error(await call(client, "s/echo", {"a": json.loads("[" * 101 + "]" * 101)}))
+    assert len(servers.received("s", "tools/call")) == 1
+
+
 async def test_a_flood_of_progress_is_read_to_its_end(servers):
     async with servers.add("s").client() as client:
         assert value(await call(client, "s/work", {"steps": 5_000})) == {"steps": 5_000}

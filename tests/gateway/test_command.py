@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.gateway.support import ERAS, GATEWAY, call, eventually, is_running, value
@@ -47,6 +47,19 @@ async def test_no_child_outlives_the_gateway(servers, ending):
         assert "Traceback" not in process.stderr.read()
 
 
+async def progress_precedes_an_error(client):
+    seen = []
+
+    async def on_progress(step, *_):
+        seen.append(step)
+
+    with pytest.raises(MCPError, match="stuck"):
+        await call(
+            client, "s/work", {"steps": 40, "error": {"code": 5, "message": "stuck"}}, progress_callback=on_progress
+        )
+    await eventually(lambda: len(seen) == 40)
+
+
 async def test_over_http_with_a_token(servers):
     with gateway(servers.add("s"), "--port", "0", TOOLBUDGET_GATEWAY_TOKEN="sesame") as process:
         url = next(line for line in process.stderr if "listening on" in line).split()[-1]
@@ -55,6 +68,7 @@ async def test_over_http_with_a_token(servers):
             for era in ERAS:
                 async with Client(streamable_http_client(url, http_client=http), mode=era) as client:
                     assert len((await client.list_tools()).tools) == 3
+                    await progress_precedes_an_error(client)
                     assert "sesame" not in value(await call(client, "s/environment"))["env"].values()
         process.terminate()
         process.wait(20)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import anyio
 import pytest
@@ -203,6 +204,15 @@ async def test_a_server_that_asks_for_roots_at_its_start_gets_them(servers, era)
             user.root = "file:///other"
             await client.send_roots_list_changed()
             await state_becomes(client, "a", "roots", [{"uri": "file:///other"}])
+
+
+async def test_a_root_that_mcp_does_not_allow_costs_no_other(servers):
+    async def with_a_remote_root(method, params):
+        return {"roots": [{"uri": "vscode-remote://box/work"}, {"uri": "file:///project"}]}
+
+    with patch("toolbudget.gateway.relay.Relay.answer", staticmethod(with_a_remote_root)):
+        async with servers.add_library("a").client("legacy", User()) as client:
+            await state_becomes(client, "a", "roots", [{"uri": "file:///project"}])
 
 
 @every_era

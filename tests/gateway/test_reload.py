@@ -49,6 +49,16 @@ async def test_a_broken_file_changes_nothing_and_the_last_server_can_be_turned_o
         assert "a/echo" in names(await find(client, "echo"))
 
 
+async def test_a_gateway_whose_servers_are_all_off_starts_and_waits_for_one(servers, cli):
+    servers.add("a", disabled=True)
+    assert (await anyio.to_thread.run_sync(cli, "gateway", "-c", servers.config, "--check"))[0] == 2
+    async with servers.client() as client:
+        assert len((await client.list_tools()).tools) == 3 and names(await find(client, "echo")) == []
+        servers.add("a")
+        await eventually(lambda: servers.pids("a"))
+        assert "a/echo" in names(await find(client, "echo"))
+
+
 async def test_a_call_outlasts_the_removal_of_its_server(servers):
     async with servers.add("a").add("b").client() as client, anyio.create_task_group() as group:
 

@@ -74,6 +74,8 @@ async def _serve_until_signalled(server: GatewayServer) -> None:
 
 
 async def _check(gateway: Gateway) -> bool:
+    if not gateway.backends:
+        raise InputError("there is no server to check")
     async with gateway.running():
         await gateway.settle()
         width = max(len(printable(name)) for name in gateway.backends)

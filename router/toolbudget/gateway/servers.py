@@ -1,5 +1,6 @@
 """Which of a config file's servers the gateway starts."""
 
+import logging
 import os
 import re
 from dataclasses import replace
@@ -10,6 +11,7 @@ from toolbudget.errors import InputError
 from toolbudget.sources.mcp_config import NoServersError, ServerEntry, read_servers
 from toolbudget.tool import Tool
 
+_log = logging.getLogger("toolbudget")
 _SERVING = "TOOLBUDGET_GATEWAY_SERVING"
 
 
@@ -18,7 +20,11 @@ def choose_servers(config: Path, filter: Filter, workspace: Path | None = None) 
     above, real = os.environ.get(_SERVING, "").splitlines(), os.path.realpath(config)
     if real in above:
         raise InputError(f"{config} starts a gateway on itself; move the servers to a file of their own")
-    entries = [entry for entry in read_servers(config, workspace) if not _is_gateway_on(real, entry)]
+    try:
+        entries = [entry for entry in read_servers(config, workspace) if not _is_gateway_on(real, entry)]
+    except NoServersError as error:  # the user may turn one on, and that needs no restart
+        _log.warning("%s", error)
+        return [], []
     left_out = [entry.name for entry in entries if not _may_pass(entry.name, filter)]
     if len(left_out) == len(entries):
         raise NoServersError(f"{config}: no server is left, apart from the gateway itself and those filtered out")

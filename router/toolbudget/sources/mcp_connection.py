@@ -29,6 +29,7 @@ from mcp_types import (
     PaginatedRequestParams,
     Request,
     Result,
+    Root,
     ToolListChangedNotification,
 )
 from mcp_types.methods import validate_server_result
@@ -37,6 +38,7 @@ from pydantic import BaseModel, ValidationError
 from toolbudget import __version__
 from toolbudget.errors import LoadError
 from toolbudget.providers.mcp import CONTENTS_KEY
+from toolbudget.providers.values import objects
 from toolbudget.sources.mcp_config import ServerEntry
 from toolbudget.sources.mcp_keep_alive import keep_alive
 from toolbudget.sources.mcp_oauth import SignInError, auth_for
@@ -110,9 +112,9 @@ class Connection:
                 client_info=Implementation(name="toolbudget", version=__version__),
                 message_handler=self._on_message,
                 middleware=[self._with_capabilities],
-                sampling_callback=self._callback("sampling/createMessage", CreateMessageResultWithTools),
-                elicitation_callback=self._callback("elicitation/create", ElicitResult),
-                list_roots_callback=self._callback("roots/list", ListRootsResult),
+                sampling_callback=self._callback("sampling/createMessage", CreateMessageResultWithTools.model_validate),
+                elicitation_callback=self._callback("elicitation/create", ElicitResult.model_validate),
+                list_roots_callback=self._callback("roots/list", _valid_roots),
             )
             await stack.enter_async_context(self.session)
             self._capabilities = await self._client.capabilities() if self._client else {}
@@ -287,10 +289,10 @@ class Connection:
         elif self._client and not isinstance(message, Exception):
             await self._client.hear(message.method, _dump(message.params))
 
-    def _callback(self, method: str, answer_type: type[Result]) -> Any:
+    def _callback(self, method: str, read: Callable[[Json], Result]) -> Any:
         async def callback(_: Any, params: Any = None) -> Result:
             assert self._client
-            return answer_type.model_validate(await self._client.answer(method, _dump(params)))
+            return read(await self._client.answer(method, _dump(params)))
 
         return callback if self._client else None
 
@@ -307,6 +309,15 @@ class Connection:
 def blank_result(method: str) -> Json:
     """The least that passes the SDK's check, on either protocol."""
     return _BLANKS[method] | {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+
+
+def _valid_roots(answer: Json) -> ListRootsResult:
+    """MCP allows only `file:` URIs, and the SDK would refuse the whole list for one other."""
+    roots = []
+    for root in objects(answer.get("roots")):
+        with suppress(ValidationError):
+            roots.append(Root.model_validate(root))
+    return ListRootsResult.model_validate(answer | {"roots": roots})
 
 
 def _dump(model: BaseModel | None) -> Json:
