@@ -33,26 +33,32 @@ def takes(tool, **body):
     return json.loads(Call(tool, {"body": body}).http_request("http://127.0.0.1:9").content) == body
 
 
+def said_of_subtypes(tool):
+    return [branch.get("description") for branch in tool.schema["properties"]["body"]["anyOf"]]
+
+
 @pytest.mark.parametrize(
     ("body", "pet", "kind"),
     [
         pytest.param(EITHER | BY_KIND, {}, TEXT, id="on the union"),
         pytest.param(EITHER, BY_KIND, TEXT, id="on the base type"),
         pytest.param(EITHER, BY_KIND, {"enum": ["Cat", "Dog"]}, id="the base type lists all values"),
-        pytest.param(PET, BY_KIND, TEXT, id="the body is the base type"),
-        pytest.param(PET, EITHER | BY_KIND, TEXT, id="subtypes extend their own union"),
     ],
 )
-def test_the_discriminator_chooses_the_subtype(body, pet, kind):
+def test_a_body_may_fit_several_subtypes_and_each_says_what_chooses_it(body, pet, kind):
     tool = tool_for(body, pet, kind)
-    assert takes(tool, kind="Cat", age=3) and takes(tool, kind="Dog", age="old")
-    assert not takes(tool, kind="Cat", age="old") and not takes(tool, kind="Fish")
+    assert takes(tool, kind="Cat", age=3) and not takes(tool, kind="Cat", age="old", barks="loudly")
+    assert said_of_subtypes(tool) == ['kind: "Cat"', 'kind: "Dog"']
 
 
-def test_a_mapping_gives_the_values_and_a_subtype_stands_for_its_own():
-    mapping = {"cat": CAT["$ref"], "kitten": "Cat", "dog": "Dog"}
-    tool = tool_for(EITHER, {"discriminator": {"propertyName": "kind", "mapping": mapping}}, Puppy={"allOf": [DOG]})
-    assert [takes(tool, kind=kind) for kind in (*mapping, "Puppy", "Cat")] == [True, True, True, True, False]
+def test_without_a_discriminator_it_must_fit_only_one():
+    assert not takes(tool_for(EITHER, {}), kind="Cat", age=3)
+
+
+def test_a_mapping_gives_the_values_and_a_name_that_the_subtype_refuses_is_not_given():
+    rule = {"discriminator": {"propertyName": "kind", "mapping": {"cat": CAT["$ref"], "kitten": "Cat"}}}
+    tool = tool_for(EITHER | BY_KIND, rule, {"anyOf": [{"enum": ["cat", "kitten", "dog"]}, {"type": "null"}]})
+    assert said_of_subtypes(tool) == ['kind: "cat" or "kitten"', None] and takes(tool, kind="dog")
 
 
 def test_subtypes_that_list_their_own_values_stay_as_they_are():
@@ -61,16 +67,11 @@ def test_subtypes_that_list_their_own_values_stay_as_they_are():
     assert tool.schema["properties"]["body"] == {"oneOf": [{"$ref": "#/$defs/Cat"}, {"$ref": "#/$defs/Dog"}]}
 
 
-def test_a_base_type_that_may_be_null_takes_any_subtype():
-    assert takes(tool_for({"anyOf": [PET, {"type": "null"}]}, BY_KIND), kind="Fish")
+def test_subtypes_may_extend_the_union_that_lists_them():
+    own = {name: {"allOf": [PET], "properties": {"kind": {"enum": [name.lower()]}}} for name in ("Cat", "Dog")}
+    tool = tool_for(PET, EITHER | BY_KIND, **own)
+    assert [takes(tool, kind=kind) for kind in ("cat", "dog", "fish")] == [True, True, False]
 
 
-def test_swagger_2_names_the_property_and_each_subtype_its_value():
-    pet = {"$ref": "#/definitions/Pet"}
-    definitions = {
-        "Pet": {"discriminator": "kind", "properties": {"kind": TEXT}},
-        "Cat": {"allOf": [pet], "x-ms-discriminator-value": "cat", "properties": {"age": {"type": "integer"}}},
-    }
-    operation = {"parameters": [{"name": "pet", "in": "body", "schema": pet}]}
-    (tool,) = load_tools({"swagger": "2.0", "paths": {"/pets": {"post": operation}}, "definitions": definitions})
-    assert takes(tool, kind="cat", age=3) and takes(tool, kind="Pet") and not takes(tool, kind="Cat")
+def test_a_body_that_is_a_base_type_takes_a_subtypes_fields():
+    assert takes(tool_for(PET, BY_KIND), kind="Cat", age=3)

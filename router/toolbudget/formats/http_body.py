@@ -15,7 +15,7 @@ from toolbudget.formats.http_operation import BINARY, FORM, JSON, HttpOperation,
 from toolbudget.formats.http_styles import as_json, as_text, escape, in_query, pairs
 from toolbudget.tool import Json
 
-_DATA_URL = re.compile(r"data:(?P<type>[\w.+-]+/[\w.+-]+)?(?P<settings>;[^,\r\n]*+),", re.ASCII)
+_DATA_URL = re.compile(r"data:(?P<type>[\w.+-]+/[\w.+-]+)?(?P<settings>(?:;[^,\r\n]*+)?),", re.ASCII)
 _FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
 
 _Part = tuple[str, tuple[str | None, bytes, str | None]]
@@ -75,12 +75,12 @@ def _parts(field: HttpParameter, value: Any) -> list[_Part]:
 
 
 def _content(parameter: HttpParameter, value: Any) -> _Content:
-    """A file is its text, or a `data:` URL that has base64 or a name, since arguments are JSON. It is never a path."""
+    """A file is its text, or a `data:` URL, since arguments are JSON. It is never a path."""
     if not (parameter.is_file and isinstance(value, str)):
         return _Content(as_text(value, parameter.media_type).encode(), parameter.media_type)
     settings = url["settings"] if (url := _DATA_URL.match(value)) else ""
-    is_base64, named = settings.endswith(";base64"), _FILE_NAME.search(settings)
-    if not url or not (is_base64 or named):
+    is_base64, named = "base64" in settings.split(";"), _FILE_NAME.search(settings)
+    if not url or not (url["type"] or is_base64 or named):
         return _Content(value.encode(), parameter.media_type)
     try:
         written = value[url.end() :]

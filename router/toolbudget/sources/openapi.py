@@ -11,7 +11,7 @@ from toolbudget.errors import LimitError, LoadError
 from toolbudget.formats.http_operation import PLACEHOLDER, HttpOperation, HttpParameter, is_json
 from toolbudget.providers.repairs import old_drafts
 from toolbudget.providers.values import objects
-from toolbudget.sources.openapi_discriminators import Discriminators
+from toolbudget.sources.openapi_discriminators import DISCRIMINATOR, Discriminators
 from toolbudget.sources.openapi_http import HttpReader, best_media_type, is_form
 from toolbudget.tool import Json, Origin, Pointer, Source, Tool
 from toolbudget.walk import applicable, copy_json, drop_properties, nullable_as_union, properties, resolve_ref, walk
@@ -24,7 +24,7 @@ _HINTS: dict[str, Json] = {
 }
 # OpenAPI ignores the first three as parameters. With the others, a model could redirect or reframe the request.
 _CLIENT_HEADERS = "accept content-type authorization host cookie content-length transfer-encoding connection".split()
-_NOT_SCHEMA = ("xml", "externalDocs", "discriminator")
+_NOT_SCHEMA = ("xml", "externalDocs", DISCRIMINATOR)
 _PARAMETER_FIELDS = ("name", "in", "required", "allowEmptyValue", "collectionFormat", "style", "explode", "examples")
 _MAX_EXPANDED = 64 * 2**20  # each tool carries its own copy of the schemas that it refers to
 
@@ -155,9 +155,7 @@ class _Reader:
         encodings: dict[str, HttpParameter] = {}
         if body and body_type:
             schema, where = _schema_of(*body)
-            if is_json(body_type):
-                schema = self._discriminators.with_subtypes(schema)
-            elif not (is_form(body_type) or http.is_text(schema)):
+            if not (is_json(body_type) or is_form(body_type) or http.is_text(schema)):
                 schema = _as_text_of(schema, body_type)
             encodings = http.form_fields(body[0], schema, body_type)
             fields, fields_at = self._plain_object(schema, where)
@@ -207,7 +205,8 @@ class _Reader:
             return None, at
         needs = target.get("required", [])
         is_plain = not any(
-            key in target for key in ("allOf", "anyOf", "oneOf", "not", "if", "$ref", "patternProperties")
+            key in target
+            for key in ("allOf", "anyOf", "oneOf", "not", "if", "$ref", "patternProperties", DISCRIMINATOR)
         )
         is_plain &= target.get("additionalProperties", False) is False and isinstance(needs, list)
         if not is_plain or not all(isinstance(name, str) and name in properties(target) for name in needs):
@@ -225,7 +224,7 @@ class _Reader:
             return schema
         list(old_drafts(schema))
         for _, node in walk(schema):
-            self._discriminators.tell_apart(node)
+            self._discriminators.rewrite(node)
             for key in [key for key in node if key in _NOT_SCHEMA or key.startswith("x-")]:
                 del node[key]
             if node.get("type") == "file":
