@@ -21,6 +21,7 @@ from toolbudget.gateway.backend import Timing
 from toolbudget.sources.mcp_config import ApiSettings
 from toolbudget.sources.mcp_servers import list_live_tools
 from toolbudget.sources.openapi_exchange import result_of
+from toolbudget.sources.openapi_fixed_fields import FixedFields
 from toolbudget.sources.openapi_secrets import Secrets
 
 pytestmark = pytest.mark.anyio
@@ -150,6 +151,13 @@ async def test_a_fixed_argument_holds_inside_a_body(farm):
         for body in ({"tree": 1}, {"tree": 1, "farm": 4}):
             assert value(await call(client, "farm/move_tree", {"tree": 1, "body": body})) == {"tree": 1, "farm": 3}
         assert "farm" not in json.dumps((await client.list_tools()).tools[-1].input_schema["properties"])
+
+
+def test_a_fixed_argument_is_filled_in_where_every_branch_of_a_body_has_it():
+    trees = [{"properties": {"farm": {}, kind: {}}} for kind in ("oak", "elm")]
+    schema = {"properties": {"body": {"anyOf": [{"oneOf": trees}, {"type": "null"}]}}}
+    fields = FixedFields(schema, "body", {"farm": 3, "oak": 1})
+    assert [fields.fill(body) for body in ({}, {"oak": 2}, None)] == [{"farm": 3}, {"farm": 3, "oak": 1}, None]
 
 
 async def test_a_fixed_argument_from_a_variable_takes_its_schemas_type(farm, monkeypatch):

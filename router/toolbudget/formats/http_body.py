@@ -16,7 +16,7 @@ from toolbudget.formats.http_styles import as_json, as_text, escape, in_query, p
 from toolbudget.tool import Json
 
 _DATA_URL = re.compile(r"data:(?P<type>[\w.+-]+/[\w.+-]+)?(?P<settings>(?:;[^,\r\n]*+)?),", re.ASCII)
-_FILE_NAME = re.compile(r";(?:file)?name=([^;]+)")
+_FILE_NAME = re.compile(r"; *(?:file)?name=([^;]+)")
 
 _Part = tuple[str, tuple[str | None, bytes, str | None]]
 

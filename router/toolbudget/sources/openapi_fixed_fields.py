@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from toolbudget.providers.values import objects
 from toolbudget.tool import Json
 from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref, types_of
 
@@ -24,7 +25,7 @@ def typed(value: Any, root: Json, schema: Any) -> Any:
 
 
 class FixedFields:
-    """A field that every body has is hidden and filled in. One of a union's branches is replaced where it is given."""
+    """A field that every body has is filled in, and hidden unless a union has it. Any other is replaced where given."""
 
     def __init__(self, schema: Json, argument: str, values: Json) -> None:
         self._root, self._body = schema, properties(schema).get(argument)
@@ -36,6 +37,7 @@ class FixedFields:
             if name in values
         }
         self._hidden = {name for part in every for name in properties(part) if name in values}
+        self._filled = _in_every_body(schema, self._body, {}) if self.values else set()
         required = (part["required"] for part in every if isinstance(part.get("required"), list))
         self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(map(str, names)) for names in required)
 
@@ -43,7 +45,7 @@ class FixedFields:
         body = {} if body is None and self._is_whole else body
         if not isinstance(body, dict):
             return body
-        return body | {name: value for name, value in self.values.items() if name in self._hidden or name in body}
+        return body | {name: value for name, value in self.values.items() if name in self._filled or name in body}
 
     def shown_schema(self) -> Any:
         return self._without_hidden(self._body, set()) if self._hidden else self._body
@@ -61,3 +63,16 @@ class FixedFields:
         if isinstance(node.get("allOf"), list):
             node["allOf"] = [self._without_hidden(part, followed) for part in node["allOf"]]
         return node
+
+
+def _in_every_body(root: Json, schema: Any, known: dict[int, set[str]]) -> set[str]:
+    """The fields of `schema`, with those that all branches of a union share. A null has none, and is not counted."""
+    if id(schema) not in known:
+        known[id(schema)] = set()  # a subtype may extend the union that lists it
+        parts = applicable(root, [schema], always=True)
+        names = {name for part in parts for name in properties(part)}
+        for union in (objects(part.get(key)) for part in parts for key in ("anyOf", "oneOf")):
+            if branches := [_in_every_body(root, one, known) for one in union if types_of(one) != ["null"]]:
+                names |= set.intersection(*branches)
+        known[id(schema)] = names
+    return known[id(schema)]
