@@ -154,9 +154,10 @@ async def test_a_fixed_argument_holds_inside_a_body(farm):
 
 
 def test_a_fixed_argument_is_filled_in_where_every_branch_of_a_body_has_it():
-    trees = [{"properties": {"farm": {}, kind: {}}} for kind in ("oak", "elm")]
+    trees = [{"properties": {"farm": {}, "oak": False, kind: {}}} for kind in ("oak", "elm")]
     schema = {"properties": {"body": {"anyOf": [{"oneOf": trees}, {"type": "null"}]}}}
-    fields = FixedFields(schema, "body", {"farm": 3, "oak": 1})
+    fields = FixedFields(schema, "body", {"farm": 3, "oak": 1, "owner": "me"})
+    assert fields.fill({"owner": "you"}) == {"farm": 3, "owner": "me"}
     assert [fields.fill(body) for body in ({}, {"oak": 2}, None)] == [{"farm": 3}, {"farm": 3, "oak": 1}, None]
 
 

@@ -61,6 +61,15 @@ def test_a_mapping_gives_the_values_and_a_name_that_the_subtype_refuses_is_not_g
     assert said_of_subtypes(tool) == ['kind: "cat" or "kitten"', None] and takes(tool, kind="dog")
 
 
+def test_no_value_is_made_up_and_a_description_is_kept():
+    assert said_of_subtypes(tool_for(EITHER | BY_KIND, {"properties": {}})) == [None, None]
+    numbered = {"discriminator": {"propertyName": "kind", "mapping": {"1": "Cat"}}}
+    assert said_of_subtypes(tool_for(EITHER, numbered, {"type": "integer"})) == ["kind: 1", None]
+    either = {"anyOf": [CAT | {"description": "Purrs."}, DOG]}
+    tool = tool_for(either, BY_KIND, Dog={"allOf": [PET], "x-discriminator-value": "dog"})
+    assert said_of_subtypes(tool) == ['Purrs. kind: "Cat"', 'kind: "dog"']
+
+
 def test_subtypes_that_list_their_own_values_stay_as_they_are():
     own = {name: {"properties": {"kind": {"const": name.lower()}}} for name in ("Cat", "Dog")}
     tool = tool_for(EITHER | BY_KIND, {}, **own)

@@ -216,6 +216,7 @@ def test_forms(is_whole):
         ("data:text/plain;name=../..%5Cnotes.txt,a", "notes.txt", "text/plain", b"a"),
         ("data:text/plain;name=..,a", "file.txt", "text/plain", b"a"),
         ("data:text/csv;base64;name=a.csv,YSxi", "a.csv", "text/csv", b"a,b"),
+        ("data:image/png; BASE64,AAH/", "file.png", "image/png", b"\0\1\xff"),
         ("data:text/csv,a%2Cb", "file.csv", "text/csv", b"a,b"),
         ("data:;a,b%20", "file.bin", "application/octet-stream", b"data:;a,b%20"),
     ],

@@ -79,7 +79,7 @@ def _content(parameter: HttpParameter, value: Any) -> _Content:
     if not (parameter.is_file and isinstance(value, str)):
         return _Content(as_text(value, parameter.media_type).encode(), parameter.media_type)
     settings = url["settings"] if (url := _DATA_URL.match(value)) else ""
-    is_base64, named = "base64" in settings.split(";"), _FILE_NAME.search(settings)
+    is_base64, named = "base64" in map(str.strip, settings.lower().split(";")), _FILE_NAME.search(settings)
     if not url or not (url["type"] or is_base64 or named):
         return _Content(value.encode(), parameter.media_type)
     try:

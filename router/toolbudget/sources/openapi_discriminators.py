@@ -3,14 +3,14 @@
 The values that choose a subtype are described and left to the API to enforce, since many documents get them wrong.
 """
 
-import json
 from typing import Any
 
 from toolbudget.providers.values import objects
 from toolbudget.tool import Json
-from toolbudget.walk import applicable, properties, resolve_ref
+from toolbudget.walk import applicable, properties, resolve_ref, types_of
 
 DISCRIMINATOR = "discriminator"
+_OWN_VALUE = ("x-discriminator-value", "x-ms-discriminator-value")
 
 
 class Discriminators:
@@ -20,26 +20,22 @@ class Discriminators:
 
     def rewrite(self, union: Json) -> None:
         """In place. A value often fits several subtypes, which `oneOf` would refuse and a discriminator allows."""
-        if "oneOf" not in union or "anyOf" in union:
-            return
         may_overlap = False
-        for branch in objects(union["oneOf"]):
+        for branch in objects(union.get("oneOf") or union.get("anyOf")):
             parts = self._parts(branch)
-            rules = [one[DISCRIMINATOR] for one in (union, *parts) if isinstance(one.get(DISCRIMINATOR), dict)]
+            rules = objects([one.get(DISCRIMINATOR) for one in (union, *parts)])
             if not rules or not isinstance(name := rules[0].get("propertyName"), str):
                 continue
-            listed = self._listed(parts, name)
-            may_overlap |= len(listed) != 1 or any("oneOf" in part for part in parts)  # it may extend this very union
-            if len(listed) != 1 and "description" not in branch and (values := _values(branch, parts, rules, listed)):
-                branch["description"] = f"{name}: {' or '.join(json.dumps(one, ensure_ascii=False) for one in values)}"
-        if may_overlap:
+            fields = applicable(self._spec, (properties(part).get(name) for part in parts))
+            is_told_apart = len(_listed(fields)) == 1
+            may_overlap |= not is_told_apart or any("oneOf" in part for part in parts)  # it may extend this very union
+            if not is_told_apart and (values := _values(branch, parts, rules, fields)):
+                is_text = not any({"integer", "number", "boolean"} & set(map(str, types_of(one))) for one in fields)
+                said = f"{name}: " + " or ".join(f'"{one}"' if is_text else one for one in values)
+                if not (own := str(branch.get("description") or "")).endswith(said):  # a nullable one is met twice
+                    branch["description"] = f"{own} {said}".strip()
+        if may_overlap and "anyOf" not in union:
             union["anyOf"] = union.pop("oneOf")
-
-    def _listed(self, parts: list[Json], name: str) -> list[Any]:
-        """The fewest values that the subtype itself allows its property, or none if it does not say."""
-        fields = applicable(self._spec, (properties(part).get(name) for part in parts))
-        lists = ([field["const"]] if "const" in field else field.get("enum") for field in fields)
-        return min((one for one in lists if isinstance(one, list)), key=len, default=[])
 
     def _parts(self, branch: Json) -> list[Json]:
         """The subtype, and then all that it extends."""
@@ -50,11 +46,20 @@ class Discriminators:
         return self._parts_of[ref]
 
 
-def _values(branch: Json, parts: list[Json], rules: list[Json], listed: list[Any]) -> list[str]:
-    """Those that a mapping gives it, by reference or by name, or else its name."""
+def _listed(fields: list[Json]) -> list[Any]:
+    """The fewest values that the subtype itself allows its property, or none if it does not say."""
+    lists = ([field["const"]] if "const" in field else field.get("enum") for field in fields)
+    return min((one for one in lists if isinstance(one, list)), key=len, default=[])
+
+
+def _values(branch: Json, parts: list[Json], rules: list[Json], fields: list[Json]) -> list[str]:
+    """Those that the document gives it, or else its name, if its property can hold that."""
     if not parts or not isinstance(ref := branch.get("$ref"), str):
         return []
     name, mappings = ref.rpartition("/")[2], objects([rule.get("mapping") for rule in rules])
-    mapped = [str(value) for mapping in mappings for value, target in mapping.items() if target in (ref, name)]
+    stated = [value for mapping in mappings for value, target in mapping.items() if target in (ref, name)]
+    if stated := stated or [parts[0][key] for key in _OWN_VALUE if key in parts[0]]:
+        return list(dict.fromkeys(map(str, stated)))
     has_subtypes = not parts[0].keys().isdisjoint((DISCRIMINATOR, "oneOf", "anyOf"))
-    return list(dict.fromkeys(mapped)) or ([] if has_subtypes or (listed and name not in listed) else [name])
+    takes_name = name in listed if (listed := _listed(fields)) else any("string" in types_of(one) for one in fields)
+    return [name] if takes_name and not has_subtypes else []

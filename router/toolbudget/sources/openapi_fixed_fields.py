@@ -10,6 +10,7 @@ from toolbudget.tool import Json
 from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref, types_of
 
 _SCALARS = {"integer": int, "number": int | float, "boolean": bool}
+_FORBIDDEN: tuple[Any, ...] = (False, {"not": {}})
 
 
 def typed(value: Any, root: Json, schema: Any) -> Any:
@@ -36,6 +37,7 @@ class FixedFields:
             for name, field in properties(part).items()
             if name in values
         }
+        self._fixed = values | self.values  # a subtype that the schema does not show may have any of them
         self._hidden = {name for part in every for name in properties(part) if name in values}
         self._filled = _in_every_body(schema, self._body, {}) if self.values else set()
         required = (part["required"] for part in every if isinstance(part.get("required"), list))
@@ -45,7 +47,7 @@ class FixedFields:
         body = {} if body is None and self._is_whole else body
         if not isinstance(body, dict):
             return body
-        return body | {name: value for name, value in self.values.items() if name in self._filled or name in body}
+        return body | {name: value for name, value in self._fixed.items() if name in self._filled or name in body}
 
     def shown_schema(self) -> Any:
         return self._without_hidden(self._body, set()) if self._hidden else self._body
@@ -70,7 +72,7 @@ def _in_every_body(root: Json, schema: Any, known: dict[int, set[str]]) -> set[s
     if id(schema) not in known:
         known[id(schema)] = set()  # a subtype may extend the union that lists it
         parts = applicable(root, [schema], always=True)
-        names = {name for part in parts for name in properties(part)}
+        names = {name for part in parts for name, one in properties(part).items() if one not in _FORBIDDEN}
         for union in (objects(part.get(key)) for part in parts for key in ("anyOf", "oneOf")):
             if branches := [_in_every_body(root, one, known) for one in union if types_of(one) != ["null"]]:
                 names |= set.intersection(*branches)
