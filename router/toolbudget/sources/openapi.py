@@ -11,7 +11,7 @@ from toolbudget.errors import LimitError, LoadError
 from toolbudget.formats.http_operation import PLACEHOLDER, HttpOperation, HttpParameter, is_json
 from toolbudget.providers.repairs import old_drafts
 from toolbudget.providers.values import objects
-from toolbudget.sources.openapi_discriminators import DISCRIMINATOR, Discriminators
+from toolbudget.sources.openapi_discriminators import DISCRIMINATOR, rewrite_union
 from toolbudget.sources.openapi_http import HttpReader, best_media_type, is_form
 from toolbudget.tool import Json, Origin, Pointer, Source, Tool
 from toolbudget.walk import applicable, copy_json, drop_properties, nullable_as_union, properties, resolve_ref, walk
@@ -97,7 +97,6 @@ def _unused(name: str, taken: Any) -> str:
 class _Reader:
     def __init__(self, spec: Json, origin: Origin) -> None:
         self._spec, self._origin, self._http = spec, origin, HttpReader(spec)
-        self._discriminators = Discriminators(spec)
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
         self._definitions: dict[str, _Definition] = {}
@@ -224,7 +223,7 @@ class _Reader:
             return schema
         list(old_drafts(schema))
         for _, node in walk(schema):
-            self._discriminators.rewrite(node)
+            rewrite_union(self._spec, node)
             for key in [key for key in node if key in _NOT_SCHEMA or key.startswith("x-")]:
                 del node[key]
             if node.get("type") == "file":

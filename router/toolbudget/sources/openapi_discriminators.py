@@ -13,37 +13,30 @@ DISCRIMINATOR = "discriminator"
 _OWN_VALUE = ("x-discriminator-value", "x-ms-discriminator-value")
 
 
-class Discriminators:
-    def __init__(self, spec: Json) -> None:
-        self._spec = spec
-        self._parts_of: dict[str, list[Json]] = {}
+def rewrite_union(spec: Json, union: Json) -> None:
+    """In place. A value often fits several subtypes, which `oneOf` would refuse and a discriminator allows."""
+    may_overlap = False
+    for branch in objects(union.get("oneOf") or union.get("anyOf")):
+        parts = _parts(spec, branch)
+        rules = objects([one.get(DISCRIMINATOR) for one in (union, *parts)])
+        if not rules or not isinstance(name := rules[0].get("propertyName"), str):
+            continue
+        fields = applicable(spec, (properties(part).get(name) for part in parts))
+        is_told_apart = len(listed := _listed(fields)) == 1
+        may_overlap |= not is_told_apart or any("oneOf" in part for part in parts)  # it may extend this very union
+        if not is_told_apart and (values := _values(branch, parts, rules, fields, listed)):
+            is_text = not any({"integer", "number", "boolean"} & set(map(str, types_of(one))) for one in fields)
+            said = f"{name}: " + " or ".join(f'"{one}"' if is_text else one for one in values)
+            if not (own := str(branch.get("description") or "")).endswith(said):  # a nullable one is met twice
+                branch["description"] = f"{own} {said}".strip()
+    if may_overlap and "anyOf" not in union:
+        union["anyOf"] = union.pop("oneOf")
 
-    def rewrite(self, union: Json) -> None:
-        """In place. A value often fits several subtypes, which `oneOf` would refuse and a discriminator allows."""
-        may_overlap = False
-        for branch in objects(union.get("oneOf") or union.get("anyOf")):
-            parts = self._parts(branch)
-            rules = objects([one.get(DISCRIMINATOR) for one in (union, *parts)])
-            if not rules or not isinstance(name := rules[0].get("propertyName"), str):
-                continue
-            fields = applicable(self._spec, (properties(part).get(name) for part in parts))
-            is_told_apart = len(_listed(fields)) == 1
-            may_overlap |= not is_told_apart or any("oneOf" in part for part in parts)  # it may extend this very union
-            if not is_told_apart and (values := _values(branch, parts, rules, fields)):
-                is_text = not any({"integer", "number", "boolean"} & set(map(str, types_of(one))) for one in fields)
-                said = f"{name}: " + " or ".join(f'"{one}"' if is_text else one for one in values)
-                if not (own := str(branch.get("description") or "")).endswith(said):  # a nullable one is met twice
-                    branch["description"] = f"{own} {said}".strip()
-        if may_overlap and "anyOf" not in union:
-            union["anyOf"] = union.pop("oneOf")
 
-    def _parts(self, branch: Json) -> list[Json]:
-        """The subtype, and then all that it extends."""
-        if not isinstance(ref := branch.get("$ref"), str) or not ref.startswith("#/"):
-            return applicable(self._spec, [branch], always=True)
-        if ref not in self._parts_of:
-            self._parts_of[ref] = applicable(self._spec, [resolve_ref(self._spec, ref)], always=True)
-        return self._parts_of[ref]
+def _parts(spec: Json, branch: Json) -> list[Json]:
+    """The subtype, and then all that it extends."""
+    is_named = isinstance(ref := branch.get("$ref"), str) and ref.startswith("#/")
+    return applicable(spec, [resolve_ref(spec, ref) if is_named else branch], always=True)
 
 
 def _listed(fields: list[Json]) -> list[Any]:
@@ -52,7 +45,7 @@ def _listed(fields: list[Json]) -> list[Any]:
     return min((one for one in lists if isinstance(one, list)), key=len, default=[])
 
 
-def _values(branch: Json, parts: list[Json], rules: list[Json], fields: list[Json]) -> list[str]:
+def _values(branch: Json, parts: list[Json], rules: list[Json], fields: list[Json], listed: list[Any]) -> list[str]:
     """Those that the document gives it, or else its name, if its property can hold that."""
     if not parts or not isinstance(ref := branch.get("$ref"), str):
         return []
@@ -61,5 +54,5 @@ def _values(branch: Json, parts: list[Json], rules: list[Json], fields: list[Jso
     if stated := stated or [parts[0][key] for key in _OWN_VALUE if key in parts[0]]:
         return list(dict.fromkeys(map(str, stated)))
     has_subtypes = not parts[0].keys().isdisjoint((DISCRIMINATOR, "oneOf", "anyOf"))
-    takes_name = name in listed if (listed := _listed(fields)) else any("string" in types_of(one) for one in fields)
+    takes_name = name in listed if listed else any("string" in types_of(one) for one in fields)
     return [name] if takes_name and not has_subtypes else []
