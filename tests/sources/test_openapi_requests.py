@@ -226,6 +226,21 @@ def test_a_data_url_may_name_its_file(given, name, media_type, content):
     assert parts(sent) == [("file", name, media_type, content)]
 
 
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ('data:text/x-c;name=a.c,printf("%02d")', "%25"),
+        ("data:text/plain;name=a.sql,LIKE '%dan'", "%25"),
+        ("data:text/plain,50% off a%20b", "%25"),
+        ("data:image/png;name=Oak, old.png;base64,AAH/", "%2C"),
+        ('data:text/csv;name="Oak, old.csv",a,b', "%2C"),
+    ],
+)
+def test_a_data_url_that_would_damage_its_file_is_refused(given, advice):
+    with pytest.raises(ToolCallError, match=advice):
+        request(with_body("multipart/form-data", obj(file=FILE)), {"file": given})
+
+
 def test_swagger_2_forms():
     name, photo = {"name": "name", "in": "formData", "type": "string"}, {"name": "f", "in": "formData", "type": "file"}
     plain = request(tool_of(name, version="swagger", consumes=["application/json", FORM]), {"name": "a b"})

@@ -1,12 +1,11 @@
 """The body of an operation's request, in its media type."""
 
 import base64
-import binascii
 import mimetypes
 import re
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
-from urllib.parse import unquote, unquote_to_bytes
+from urllib.parse import unquote
 
 import httpx2
 
@@ -17,6 +16,8 @@ from toolbudget.tool import Json
 
 _DATA_URL = re.compile(r"data:(?P<type>[\w.+-]+/[\w.+-]+)?(?P<settings>(?:;[^,\r\n]*+)?),", re.ASCII)
 _FILE_NAME = re.compile(r"; *(?:file)?name=([^;]+)")
+_REST_OF_SETTINGS = re.compile(r"[^:\r\n]{0,255};base64,", re.IGNORECASE)
+_NOT_ESCAPED_TEXT = re.compile(r"%(?![0-9a-f]{2})|%0[0-8bef]|%1", re.IGNORECASE)  # a bare %, or a control character
 
 _Part = tuple[str, tuple[str | None, bytes, str | None]]
 
@@ -82,14 +83,24 @@ def _content(parameter: HttpParameter, value: Any) -> _Content:
     is_base64, named = "base64" in map(str.strip, settings.lower().split(";")), _FILE_NAME.search(settings)
     if not url or not (url["type"] or is_base64 or named):
         return _Content(value.encode(), parameter.media_type)
+    written = value[url.end() :]
+    if named and not is_base64 and (settings.count('"') % 2 or _REST_OF_SETTINGS.match(written)):
+        raise ToolCallError(f"the data: URL in {parameter.name} has a comma in its file's name: write it as %2C")
     try:
-        written = value[url.end() :]
-        data = base64.b64decode(written, validate=True) if is_base64 else unquote_to_bytes(written)
-    except binascii.Error:
-        raise ToolCallError(f"the data: URL in {parameter.name} is not valid base64") from None
+        data = base64.b64decode(written, validate=True) if is_base64 else _unescaped_text(written)
+    except ValueError:
+        cause = "is not valid base64" if is_base64 else "is not escaped text: write % as %25, or use base64"
+        raise ToolCallError(f"the data: URL in {parameter.name} {cause}") from None
     # Some servers store a file under the name that it came with, folders and all.
     name = PureWindowsPath(unquote(named[1]).strip('"')).name if named else ""
     return _Content(data, url["type"] or parameter.media_type, name if name.strip(".") else "")
+
+
+def _unescaped_text(written: str) -> bytes:
+    """A model may leave `%` as it is, and decoding `%02d` or `%dan%` would then damage the file."""
+    if _NOT_ESCAPED_TEXT.search(written):
+        raise ValueError(written)
+    return unquote(written, errors="strict").encode()
 
 
 def _multipart(parts: list[_Part], media_type: str) -> tuple[bytes, str]:
