@@ -49,8 +49,11 @@ async def test_a_broken_file_changes_nothing_and_the_last_server_can_be_turned_o
         assert "a/echo" in names(await find(client, "echo"))
 
 
-async def test_a_gateway_whose_servers_are_all_off_starts_and_waits_for_one(servers, cli):
+@pytest.mark.parametrize("lists_itself", [False, True])
+async def test_a_gateway_whose_servers_are_all_off_starts_and_waits_for_one(servers, cli, lists_itself):
     servers.add("a", disabled=True)
+    if lists_itself:
+        servers.add_entry("own", {"command": "toolbudget", "args": ["gateway", "--config", str(servers.config)]})
     assert (await anyio.to_thread.run_sync(cli, "gateway", "-c", servers.config, "--check"))[0] == 2
     async with servers.client() as client:
         assert len((await client.list_tools()).tools) == 3 and names(await find(client, "echo")) == []

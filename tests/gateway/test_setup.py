@@ -149,13 +149,13 @@ def test_undoing_names_what_the_client_will_not_keep_to(cli, vscode):
 def test_undoing_fills_in_the_variables_that_go_with_the_gateways_entry(cli, entry):
     file = write("claude-desktop", {"mcpServers": {"a": entry("a")}})
     cli("setup", "claude-desktop", "--yes")
-    (config := read(file))["mcpServers"]["toolbudget"]["env"] = {"KEY": 'se"same\\'}
+    (config := read(file))["mcpServers"]["toolbudget"]["env"] = {"KEY": 'se"same\\', "ALIAS": "${env:OTHER}"}
     write(file, config)
-    added = {"b": {"command": "b", "env": {"K": "${env:KEY}"}, "args": ["-k${KEY}"]}, "c": {"command": "${env:OTHER}"}}
+    added = {"b": {"command": "b", "env": {"K": "${env:KEY}"}, "args": ["-k${KEY}"]}, "c": {"command": "${env:ALIAS}"}}
     write(behind(file, "mcpServers"), {"mcpServers": added})
     printed = cli("setup", "--undo", "--yes")[1]
     added["b"] |= {"env": {"K": 'se"same\\'}, "args": ['-kse"same\\']}
-    assert read(file)["mcpServers"] == added
+    assert read(file)["mcpServers"] == added | {"c": {"command": "${env:OTHER}"}}
     assert "c has a ${...}" in printed and "b has a" not in printed and "same" not in printed
 
 

@@ -22,12 +22,14 @@ def choose_servers(config: Path, filter: Filter, workspace: Path | None = None) 
         raise InputError(f"{config} starts a gateway on itself; move the servers to a file of their own")
     try:
         entries = [entry for entry in read_servers(config, workspace) if not _is_gateway_on(real, entry)]
+        if not entries:
+            raise NoServersError(f"{config}: no server is turned on, apart from the gateway itself")
     except NoServersError as error:  # the user may turn one on, and that needs no restart
         _log.warning("%s", error)
         return [], []
     left_out = [entry.name for entry in entries if not _may_pass(entry.name, filter)]
     if len(left_out) == len(entries):
-        raise NoServersError(f"{config}: no server is left, apart from the gateway itself and those filtered out")
+        raise NoServersError(f"{config}: no server is left, since all are filtered out")
     mark = {_SERVING: "\n".join([*above, real])}
     return [replace(entry, env=entry.env | mark) for entry in entries if entry.name not in left_out], left_out
 

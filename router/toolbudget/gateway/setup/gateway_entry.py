@@ -42,12 +42,12 @@ def added_settings(entry: Json) -> list[str]:
 
 
 def with_values_of(entry: Json, text: str) -> str:
-    """JSON text, with each variable filled in whose value is written out in the gateway's entry."""
+    """JSON text, with each variable filled in to which the gateway's entry gives a value."""
 
     def filled(found: re.Match[str]) -> str:
         value = dig(entry, ("env", found[1]))
-        is_written_out = isinstance(value, str) and value and "${" not in value
-        return json.dumps(value, ensure_ascii=False)[1:-1] if is_written_out else found[0]
+        is_given = isinstance(value, str) and value not in ("", f"${{{found[1]}}}", f"${{env:{found[1]}}}")
+        return json.dumps(value, ensure_ascii=False)[1:-1] if is_given else found[0]
 
     return re.sub(r'\$\{(?:env:)?(\w+)(?::-[^${}"]*)?\}', filled, text)
 
