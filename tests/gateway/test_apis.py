@@ -58,6 +58,11 @@ def move_tree(tree: int, move: Move):
     return move
 
 
+@app.post("/mirror/{name}", include_in_schema=False)
+def mirror(body: dict):
+    return body
+
+
 @app.post("/photos")
 async def upload_photo(photo: UploadFile, title: Annotated[str, Form()]):
     return Response(await photo.read(), media_type=photo.content_type, headers={"Location": f"/photos/{title}"})
@@ -157,8 +162,38 @@ def test_a_fixed_argument_is_filled_in_where_every_branch_of_a_body_has_it():
     trees = [{"properties": {"farm": {}, "oak": False, kind: {}}} for kind in ("oak", "elm")]
     schema = {"properties": {"body": {"anyOf": [{"oneOf": trees}, {"type": "null"}]}}}
     fields = FixedFields(schema, "body", {"farm": 3, "oak": 1, "owner": "me"})
-    assert fields.fill({"owner": "you"}) == {"farm": 3, "owner": "me"}
+    assert fields.fill({"owner": "you"}) == {"farm": 3, "owner": "you"}  # no field of this body, so it is the model's
     assert [fields.fill(body) for body in ({}, {"oak": 2}, None)] == [{"farm": 3}, {"farm": 3, "oak": 1}, None]
+
+
+def test_a_fixed_argument_is_filled_in_where_the_body_is_of_a_branch_that_has_it():
+    branches = [
+        {"properties": {"farm": {}, "kind": {"const": "oak"}}},
+        {"properties": {"kind": {"enum": ["elm"]}}},
+        {"properties": {"farm": {}, "rows": {}}, "required": ["farm", "rows"]},
+        {"type": "array"},
+    ]
+    fields = FixedFields({"properties": {"body": {"oneOf": branches}}}, "body", {"farm": 3})
+    bodies = [{"kind": "oak"}, {"rows": 2}, {"kind": "elm"}, {}]
+    assert [fields.fill(body).get("farm") for body in bodies] == [3, 3, None, None]
+
+
+async def test_a_fixed_argument_holds_in_a_subtype_and_in_no_other_body(farm):
+    tree, oak, elm = ({"$ref": f"#/components/schemas/{name}"} for name in ("Tree", "Oak", "Elm"))
+    schemas = {
+        "Tree": {"properties": {"kind": {}}, "discriminator": {"propertyName": "kind"}},
+        "Oak": {"allOf": [tree, {"properties": {"farm": {"type": "integer"}}}]},
+        "Elm": {"allOf": [tree]},
+    }
+    bodies = {"tree": tree, "oak": oak, "elm": elm, "labels": {"type": "object"}}
+    posts = {name: {"requestBody": {"content": {"application/json": {"schema": one}}}} for name, one in bodies.items()}
+    paths = {f"/mirror/{name}": {"post": post | {"operationId": name}} for name, post in posts.items()}
+    servers = farm(openapi="trees.json", credentials={}, arguments={"farm": "3"})
+    document = {"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas}}
+    (servers.folder / "trees.json").write_text(json.dumps(document))
+    async with servers.client() as client:
+        sent = {name: value(await call(client, f"farm/{name}", {"body": {"farm": 4}}))["farm"] for name in bodies}
+    assert sent == {"tree": 3, "oak": 3, "elm": 4, "labels": 4}
 
 
 async def test_a_fixed_argument_from_a_variable_takes_its_schemas_type(farm, monkeypatch):

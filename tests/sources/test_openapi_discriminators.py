@@ -84,3 +84,19 @@ def test_subtypes_may_extend_the_union_that_lists_them():
 
 def test_a_body_that_is_a_base_type_takes_a_subtypes_fields():
     assert takes(tool_for(PET, BY_KIND), kind="Cat", age=3)
+
+
+def test_a_type_that_extends_a_mapped_subtype_has_its_value():
+    rule = {"discriminator": {"propertyName": "kind", "mapping": {"cat": "Cat", "pet": "Pet"}}}
+    tool = tool_for({"oneOf": [{"$ref": "#/components/schemas/NewCat"}, DOG]}, rule, NewCat={"allOf": [CAT]})
+    assert said_of_subtypes(tool) == ['kind: "cat"', 'kind: "Dog"']
+
+
+@pytest.mark.parametrize(("body", "pet"), [(EITHER, BY_KIND), (EITHER, {}), (CAT, {}), (PET, BY_KIND)])
+def test_a_type_that_forbids_other_fields_takes_those_of_its_base_and_subtypes(body, pet):
+    closed = {"additionalProperties": False}
+    cat = {"allOf": [PET], "properties": {"age": {"type": "integer"}, "toy": {"properties": {}} | closed}} | closed
+    dog = {"allOf": [PET, {"properties": {"barks": {"type": "boolean"}}} | closed]}
+    tool = tool_for(body, pet | closed, Cat=cat, Dog=dog)
+    assert takes(tool, kind="Cat", age=3) and not takes(tool, age=3)
+    assert body == PET or not takes(tool, kind="Cat", toy={"ball": 1}, barks=1)

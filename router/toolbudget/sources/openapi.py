@@ -13,6 +13,7 @@ from toolbudget.providers.repairs import old_drafts
 from toolbudget.providers.values import objects
 from toolbudget.sources.openapi_discriminators import DISCRIMINATOR, rewrite_union
 from toolbudget.sources.openapi_http import HttpReader, best_media_type, is_form
+from toolbudget.sources.openapi_inheritance import Inheritance
 from toolbudget.tool import Json, Origin, Pointer, Source, Tool
 from toolbudget.walk import applicable, copy_json, drop_properties, nullable_as_union, properties, resolve_ref, walk
 
@@ -35,6 +36,8 @@ class OperationSource:
 
     document: Source
     places: dict[Pointer, Pointer]
+    body: Json
+    """The schema of the request's body, as the document has it."""
 
     @property
     def name(self) -> str:
@@ -71,7 +74,7 @@ def openapi_tools(
             names.add(name)
             if operation.get("deprecated") is True and not include_deprecated:
                 continue
-            schema, places, http_operation = reader.read(path, item, at, method)
+            schema, source, http_operation = reader.read(path, item, at, method)
             tags = reader.expect(operation.get("tags") or [], (*at, method, "tags"), list)
             yield Tool(
                 name=name,
@@ -80,7 +83,7 @@ def openapi_tools(
                 server=server,
                 tags=tuple(map(str, tags)),
                 extras={"annotations": dict(_HINTS[method])} if method in _HINTS else {},
-                origin=Origin(OperationSource(origin.source, places), (*origin.pointer, *at, method)),
+                origin=Origin(source, (*origin.pointer, *at, method)),
                 http_operation=http_operation,
             )
 
@@ -97,6 +100,7 @@ def _unused(name: str, taken: Any) -> str:
 class _Reader:
     def __init__(self, spec: Json, origin: Origin) -> None:
         self._spec, self._origin, self._http = spec, origin, HttpReader(spec)
+        self._inheritance = Inheritance(spec)
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
         self._definitions: dict[str, _Definition] = {}
@@ -119,10 +123,8 @@ class _Reader:
             value, at = target, _pointer(ref)
         return value, at
 
-    def read(
-        self, path: str, item: Json, at: Pointer, method: str
-    ) -> tuple[Json, dict[Pointer, Pointer], HttpOperation]:
-        """A call's schema, its places and its request. The body's fields stand beside the parameters if they can."""
+    def read(self, path: str, item: Json, at: Pointer, method: str) -> tuple[Json, OperationSource, HttpOperation]:
+        """A call's schema, its source and its request. The body's fields stand beside the parameters if they can."""
         operation, http = item[method], self._http
         declared: Json = {}
         required: list[str] = []
@@ -152,6 +154,7 @@ class _Reader:
         body_type = http.body_type(operation, body[0] if body else None, list(parameters.values()))
         needs_body = body is not None and body[0].get("required") is True
         encodings: dict[str, HttpParameter] = {}
+        schema: Json = {}
         if body and body_type:
             schema, where = _schema_of(*body)
             if not (is_json(body_type) or is_form(body_type) or http.is_text(schema)):
@@ -182,7 +185,7 @@ class _Reader:
         for definition in self._reachable(uses):
             root.setdefault("$defs", {})[definition.name] = definition.schema
             places["$defs", definition.name] = (*self._origin.pointer, *definition.pointer)
-        return root, places, sent
+        return root, OperationSource(self._origin.source, places, schema), sent
 
     def _parameters(self, path: str, item: Json, at: Pointer, method: str) -> list[tuple[Json, Pointer]]:
         found = {}
@@ -221,6 +224,7 @@ class _Reader:
         schema = copy_json(original)
         if not isinstance(schema, dict):
             return schema
+        self._inheritance.allow_inherited(original, schema)
         list(old_drafts(schema))
         for _, node in walk(schema):
             rewrite_union(self._spec, node)

@@ -22,9 +22,9 @@ def rewrite_union(spec: Json, union: Json) -> None:
         if not rules or not isinstance(name := rules[0].get("propertyName"), str):
             continue
         fields = applicable(spec, (properties(part).get(name) for part in parts))
-        is_told_apart = len(listed := _listed(fields)) == 1
+        is_told_apart = len(listed := listed_values(fields)) == 1
         may_overlap |= not is_told_apart or any("oneOf" in part for part in parts)  # it may extend this very union
-        if not is_told_apart and (values := _values(branch, parts, rules, fields, listed)):
+        if not is_told_apart and (values := _values(spec, branch, parts, rules, fields, listed)):
             is_text = not any({"integer", "number", "boolean"} & set(map(str, types_of(one))) for one in fields)
             said = f"{name}: " + " or ".join(f'"{one}"' if is_text else one for one in values)
             if not (own := str(branch.get("description") or "")).endswith(said):  # a nullable one is met twice
@@ -39,20 +39,26 @@ def _parts(spec: Json, branch: Json) -> list[Json]:
     return applicable(spec, [resolve_ref(spec, ref) if is_named else branch], always=True)
 
 
-def _listed(fields: list[Json]) -> list[Any]:
-    """The fewest values that the subtype itself allows its property, or none if it does not say."""
+def listed_values(fields: list[Json]) -> list[Any]:
+    """The fewest values that a property's schemas allow it, or none if they do not say."""
     lists = ([field["const"]] if "const" in field else field.get("enum") for field in fields)
     return min((one for one in lists if isinstance(one, list)), key=len, default=[])
 
 
-def _values(branch: Json, parts: list[Json], rules: list[Json], fields: list[Json], listed: list[Any]) -> list[str]:
-    """Those that the document gives it, or else its name, if its property can hold that."""
+def _values(
+    spec: Json, branch: Json, parts: list[Json], rules: list[Json], fields: list[Json], listed: list[Any]
+) -> list[str]:
+    """Those that the document gives it or a subtype that it extends, or else its name, if its property takes that."""
     if not parts or not isinstance(ref := branch.get("$ref"), str):
         return []
-    name, mappings = ref.rpartition("/")[2], objects([rule.get("mapping") for rule in rules])
-    stated = [value for mapping in mappings for value, target in mapping.items() if target in (ref, name)]
-    if stated := stated or [parts[0][key] for key in _OWN_VALUE if key in parts[0]]:
-        return list(dict.fromkeys(map(str, stated)))
+    mappings = objects([rule.get("mapping") for rule in rules])
+    bases = ((part["$ref"], resolve_ref(spec, part["$ref"])) for part in parts if "$ref" in part)
+    for one in (ref, *(one for one, base in bases if isinstance(base, dict) and DISCRIMINATOR not in base)):
+        names = (one, one.rpartition("/")[2])
+        stated = [value for mapping in mappings for value, target in mapping.items() if target in names]
+        if stated := stated or [parts[0][key] for key in _OWN_VALUE if key in parts[0]]:
+            return list(dict.fromkeys(map(str, stated)))
+    name = ref.rpartition("/")[2]
     has_subtypes = not parts[0].keys().isdisjoint((DISCRIMINATOR, "oneOf", "anyOf"))
     takes_name = name in listed if listed else any("string" in types_of(one) for one in fields)
     return [name] if takes_name and not has_subtypes else []

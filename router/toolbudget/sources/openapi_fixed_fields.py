@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from toolbudget.providers.values import objects
+from toolbudget.sources.openapi_discriminators import listed_values
 from toolbudget.tool import Json
 from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref, types_of
 
@@ -26,28 +27,30 @@ def typed(value: Any, root: Json, schema: Any) -> Any:
 
 
 class FixedFields:
-    """A field that every body has is filled in, and hidden unless a union has it. Any other is replaced where given."""
+    """A field is filled in if the body's type has it, and hidden unless a union has it. Any other is replaced if given.
 
-    def __init__(self, schema: Json, argument: str, values: Json) -> None:
+    `in_subtypes` are the values for fields of subtypes that the schema does not show.
+    """
+
+    def __init__(self, schema: Json, argument: str, values: Json, in_subtypes: Json | None = None) -> None:
         self._root, self._body = schema, properties(schema).get(argument)
         every, some = (applicable(schema, [self._body], always=always) for always in (True, False))
-        self.values = {
+        self.values = (in_subtypes or {}) | {
             name: typed(values[name], schema, field)
             for part in some
             for name, field in properties(part).items()
             if name in values
         }
-        self._fixed = values | self.values  # a subtype that the schema does not show may have any of them
         self._hidden = {name for part in every for name in properties(part) if name in values}
-        self._filled = _in_every_body(schema, self._body, {}) if self.values else set()
         required = (part["required"] for part in every if isinstance(part.get("required"), list))
         self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(map(str, names)) for names in required)
 
     def fill(self, body: Any) -> Any:
         body = {} if body is None and self._is_whole else body
-        if not isinstance(body, dict):
+        if not isinstance(body, dict) or not self.values:
             return body
-        return body | {name: value for name, value in self._fixed.items() if name in self._filled or name in body}
+        fields = self._fields_of(body, self._body, {})
+        return body | {name: value for name, value in self.values.items() if name in fields or name in body}
 
     def shown_schema(self) -> Any:
         return self._without_hidden(self._body, set()) if self._hidden else self._body
@@ -66,15 +69,29 @@ class FixedFields:
             node["allOf"] = [self._without_hidden(part, followed) for part in node["allOf"]]
         return node
 
+    def _fields_of(self, body: Json, schema: Any, known: dict[int, set[str]]) -> set[str]:
+        """Those of `schema`, with those shared by the branches of a union that `body` fits best."""
+        if id(schema) not in known:
+            known[id(schema)] = set()  # a subtype may extend the union that lists it
+            parts = applicable(self._root, [schema], always=True)
+            names = {name for part in parts for name, one in properties(part).items() if one not in _FORBIDDEN}
+            for union in (objects(part.get(key)) for part in parts for key in ("anyOf", "oneOf")):
+                if fits := [(self._fit(body, one), one) for one in union]:
+                    best = max(fit for fit, _ in fits)
+                    names |= set.intersection(*(self._fields_of(body, one, known) for fit, one in fits if fit == best))
+            known[id(schema)] = names
+        return known[id(schema)]
 
-def _in_every_body(root: Json, schema: Any, known: dict[int, set[str]]) -> set[str]:
-    """The fields of `schema`, with those that all branches of a union share. A null has none, and is not counted."""
-    if id(schema) not in known:
-        known[id(schema)] = set()  # a subtype may extend the union that lists it
-        parts = applicable(root, [schema], always=True)
-        names = {name for part in parts for name, one in properties(part).items() if one not in _FORBIDDEN}
-        for union in (objects(part.get(key)) for part in parts for key in ("anyOf", "oneOf")):
-            if branches := [_in_every_body(root, one, known) for one in union if types_of(one) != ["null"]]:
-                names |= set.intersection(*branches)
-        known[id(schema)] = names
-    return known[id(schema)]
+    def _fit(self, body: Json, branch: Json) -> tuple[bool, int]:
+        """Whether `body` can be of this branch, and how many of its fields the branch has."""
+        parts = applicable(self._root, [branch], always=True)
+        is_object = all("object" in (types_of(part) or ["object"]) for part in parts)
+        required = {str(name) for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
+        is_allowed = all(
+            body[name] in (listed_values(applicable(self._root, [field], always=True)) or [body[name]])
+            for part in parts
+            for name, field in properties(part).items()
+            if name in body and name not in self.values
+        )
+        fields = {name for part in applicable(self._root, [branch]) for name in properties(part)}
+        return is_object and is_allowed and required <= body.keys() | self.values.keys(), len(fields & body.keys())
