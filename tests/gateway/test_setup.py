@@ -258,6 +258,33 @@ def test_a_server_stays_if_a_pattern_guards_only_some_tools(cli, entry, home, se
     assert ("matches its crash" in out, "move  notes" in out) == (stays, not stays)
 
 
+@pytest.mark.parametrize(
+    ("field", "stays"),
+    [
+        ("disallowedTools: mcp__notes__crash", True),
+        ("tools:\r\n  - mcp__*__crash", True),
+        ("mcpServers:\n- notes\nmodel: inherit", True),
+        ("mcpServers: [other]\ndescription: Takes notes: all", False),
+    ],
+)
+def test_a_server_stays_if_a_subagent_names_it(cli, entry, home, field, stays):
+    write(home / ".claude" / "agents" / "team" / "a.md", f"---\nname: a\n{field}\n---\nUse mcp__notes__echo.")
+    write("claude-code", {"mcpServers": {"notes": entry("notes")}})
+    out = cli("setup", "claude-code", "--dry-run")[1]
+    assert ("a.md" in out, "move  notes" in out) == (stays, not stays)
+
+
+def test_a_project_that_has_moved_is_undone_in_its_new_place(cli, entry, home):
+    file = write(home / "app" / ".mcp.json", config := {"mcpServers": {"db": entry("db")}})
+    cli("setup", file, "--yes")
+    copy = write(home / "copy" / ".mcp.json", file.read_text())
+    assert f"a copy of the gateway's entry in {file}" in cli("setup", copy, "--undo", "--yes")[2]
+    moved = file.parent.rename(home / "shop") / file.name
+    assert "app is gone" in cli("setup", "--undo", "--yes")[2] and not file.parent.exists()
+    assert cli("setup", moved, "--undo", "--yes")[0] == 0
+    assert read(moved) == config and SetupFolder.files_set_up() == []
+
+
 def test_claude_codes_projects_get_gateways_of_their_own_and_its_rules_still_hold(cli, entry, home):
     app, gone = home / "app", home / "gone"
     write(app / ".claude" / "settings.json", {"permissions": {"deny": ["mcp__guarded__crash"]}})

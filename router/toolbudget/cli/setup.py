@@ -109,7 +109,7 @@ def _undo(folder: SetupFolder, yes: bool, dry_run: bool) -> None:
         backup = undoing.run()
         _say(f"Done. The files as they were are in {backup}")
         for name, file in undoing.left:
-            _say(f"{name} is now only in {backup / folder.name_in_backup(file)}")
+            _say(f"{name} is now only in {backup / undoing.folder.name_in_backup(file)}")
         _say("Restart the client.")
 
 

@@ -20,6 +20,8 @@ from toolbudget.tool import Json, Tool
 _SETTINGS = ("settings.json", "settings.local.json")
 _GATEWAY_CALL = "mcp__toolbudget__call_tool"
 _LIST_OF_NAMES = re.compile(r"[\w ,|-]*")
+_FRONT_MATTER = re.compile(r"\s*---(.*?)\n---", re.DOTALL)
+_SERVERS_FIELD = re.compile(r"^mcpServers:(.*(?:\n[ \t-].*)*)", re.MULTILINE)
 
 
 def client_files() -> dict[str, Path]:
@@ -67,9 +69,11 @@ class ClaudeCodeRules:
             self._refused += turned_off_in(own)
             for settings in (own, *(_read(file.parent / ".claude" / name) for name in _SETTINGS)):
                 self._refused += names if isinstance(names := dig(settings, ("disabledMcpjsonServers",)), list) else []
-        user = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+        user = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         paths: dict[Path, Path | None] = {folder / ".claude" / name: folder for folder in folders for name in _SETTINGS}
-        paths[user] = None
+        paths[user / "settings.json"] = None
+        for settings, folder in (*((folder / ".claude", folder) for folder in folders), (user, None)):
+            paths |= dict.fromkeys(_subagents_in(settings), folder)
         is_claude_codes = file.name in (".claude.json", ".mcp.json")
         self._guards = [(path, folder, _guards_in(path)) for path, folder in paths.items() if is_claude_codes]
         self._shared = {project: dig(_read(Path(project, ".mcp.json")), ("mcpServers",)) for project in self._projects}
@@ -123,7 +127,24 @@ def _prefix(server: str) -> str:
     return "mcp__" + re.sub(r"[^\w-]", "_", server, flags=re.ASCII)
 
 
+def _subagents_in(folder: Path) -> list[Path]:
+    with suppress(OSError, ValueError):
+        return sorted(folder.glob("agents/**/*.md"))
+    return []
+
+
+def _named_by_subagent(path: Path) -> list[str]:
+    """The tools and servers in its front matter. That is searched as text, since it is often not valid YAML."""
+    with suppress(OSError):
+        if head := _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace")):
+            servers = re.findall(r"[\w.-]+", "".join(_SERVERS_FIELD.findall(head[1])))
+            return [*re.findall(r"mcp__[\w*-]+", head[1]), *map(_prefix, servers)]
+    return []
+
+
 def _guards_in(path: Path) -> _Guards:
+    if path.suffix == ".md":
+        return _Guards(_named_by_subagent(path), None, None)
     settings = _read(path)
     return _Guards(*(dig(settings, place) for place in (("permissions", "deny"), ("permissions", "ask"), ("hooks",))))
 

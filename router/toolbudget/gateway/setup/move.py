@@ -18,8 +18,9 @@ from toolbudget.gateway.setup.gateway_entry import (
     with_values_of,
 )
 from toolbudget.gateway.setup.plan import ListPlan
+from toolbudget.providers.values import objects
 from toolbudget.sources.document import read_bytes
-from toolbudget.sources.mcp_config import dig
+from toolbudget.sources.mcp_config import dig, workspace_of
 from toolbudget.tool import Json
 
 _LIMITING_KEYS = ("disabled", "enabled", "includeTools", "excludeTools", "disabledTools")
@@ -105,7 +106,12 @@ class Undoing:
 def plan_undo(folder: SetupFolder) -> Undoing:
     """The servers return as they are now, to the client's file as it is now."""
     if not folder.record.places:
-        raise InputError(f"{folder.file} has not been set up, so there is nothing to undo")
+        folder = _set_up_under_another_path(folder.file)
+    if (project := workspace_of(folder.file)) and not project.exists():
+        raise InputError(
+            f"{project} is gone. If it was moved, name its {folder.file.name} in the new place. "
+            f"If it was deleted, its servers are in {folder.path}, which you can remove"
+        )
     moved = {place: folder.read_servers(place) for place in folder.record.places}
     before = {folder.servers_file(place): servers.data for place, servers in moved.items()}
     before[folder.file] = _content(folder.file)
@@ -123,6 +129,19 @@ def plan_undo(folder: SetupFolder) -> Undoing:
     is_untouched = fingerprint(before) == folder.record.fingerprint and folder.backed_up(folder.file).exists()
     undoing.after = read_bytes(folder.backed_up(folder.file)) if is_untouched else _checked(config)
     return undoing
+
+
+def _set_up_under_another_path(file: Path) -> SetupFolder:
+    """A file that has been moved, or was named through a link, still has the entry that leads to its servers."""
+    config = ConfigText(_content(file), str(file)).value
+    lists = objects([dig(config, place) for place in server_lists(config)])
+    for folder in map(SetupFolder, SetupFolder.files_set_up()):
+        if any(find_gateway(one, folder.servers_file(place)) for place in folder.record.places for one in lists):
+            if folder.file.exists() and not folder.file.samefile(file):
+                raise InputError(f"{file} has a copy of the gateway's entry in {folder.file}, which was set up")
+            folder.file = file
+            return folder
+    raise InputError(f"{file} has not been set up, so there is nothing to undo")
 
 
 def _remove_gateway(config: ConfigText, servers_file: Path, undoing: Undoing) -> Json:
