@@ -217,7 +217,7 @@ def test_secrets_are_masked_however_they_are_written_and_ids_are_not(tmp_path):
         assert secrets.mask(text) == "***"
     refusal = httpx2.Response(401, headers={"Content-Type": "application/json"})
     (shown,) = result_of(refusal, '"clé sesame"'.encode("latin-1"), (), secrets, "").content
-    assert shown.text.endswith(' ***"')
+    assert shown.text.endswith(r'"cl\xe9 ***"')
 
 
 def test_the_start_of_a_long_secret_is_passed_over_without_backtracking(tmp_path):
@@ -290,6 +290,7 @@ def test_deprecated_operations_are_served_when_asked_for(farm):
     ("entry", "cause"),
     [
         ({"baseUrl": None}, r'mcp.json:1: an API needs a "baseUrl"'),
+        ({"excludeTool": ["echo"]}, 'did you mean "excludeTools"'),
         ({"baseUrl": "/v1"}, "mcp.json:1: the base URL must start with http"),
         ({"openapi": "http://127.0.0.1:9/openapi.json"}, "must be a file"),
         ({"openapi": "lost.json"}, "lost.json: No such file"),

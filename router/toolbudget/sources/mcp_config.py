@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -29,6 +30,7 @@ SERVERS_AT = (
     ("customizations", "vscode", "mcp", "servers"),  # devcontainer.json
 )
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
+_API_KEYS = "baseUrl credentials headers arguments includeDeprecated includeTools excludeTools disabledTools disabled"
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # one that is left open is passed over once, not from each quote in it
 _COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
@@ -244,6 +246,9 @@ class EntryReader:
         return ServerEntry(name, command=command, env=self._environment(entry, command), cwd=cwd)
 
     def _api(self, name: str, entry: Json) -> ServerEntry:
+        for key in sorted(entry.keys() - {*_API_KEYS.split(), "enabled"}):  # a misspelt key may leave a tool exposed
+            if meant := get_close_matches(key, _API_KEYS.split(), 1, 0.8):
+                raise LoadError(f'"{key}" is not a key of an API; did you mean "{meant[0]}"?')
         if "://" in self._text(entry["openapi"], "openapi"):
             raise LoadError('"openapi" must be a file; download the document first')
         if not (url := self._text(entry.get("baseUrl") or "", "baseUrl").strip()):

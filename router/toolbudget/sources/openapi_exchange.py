@@ -111,7 +111,7 @@ def _body(response: httpx2.Response, content: bytes) -> str | ContentBlock:
     is_media = media_type in _IMAGES or media_type.startswith("audio/") or media_type == "application/pdf"
     with suppress(UnicodeError, LookupError):
         is_text = media_type.startswith("text/") or media_type.endswith(("json", "xml")) or response.is_error
-        errors = "replace" if is_text else "strict"
+        errors = "backslashreplace" if is_text else "strict"
         if not content or not is_media:
             text = content.decode(response.charset_encoding or "utf-8-sig", errors)
             if "\0" not in text:
