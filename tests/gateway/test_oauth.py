@@ -1,6 +1,7 @@
 import asyncio
 import logging
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -14,7 +15,7 @@ from mcp.client._message_kind import MESSAGE_KIND_EXTENSION
 from mcp.shared.auth import OAuthClientInformationFull
 
 from tests.gateway.oauth_server import oauth_server
-from tests.gateway.support import call, error, value
+from tests.gateway.support import call, error, find, names, value
 from toolbudget.config import data_dir
 from toolbudget.errors import LoadError
 from toolbudget.sources.mcp_config import OAuthSettings, read_servers
@@ -62,6 +63,14 @@ async def test_a_running_gateway_takes_up_a_sign_in_and_refreshes_it(servers, is
     assert not any(token in "".join([caplog.text, refusal, *printed]) for token in issuer.issued)
     (store,) = data_dir().glob("sign-ins/*/*")
     assert (store.stat().st_mode & 0o777, store.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+
+
+async def test_a_search_takes_up_a_sign_in_without_waiting_for_the_next_start(servers, issuer, cli, monkeypatch):
+    monkeypatch.setattr("toolbudget.gateway.backend._FIRST_PAUSE", 600)
+    async with servers.client() as client:
+        (advice,) = re.findall(r"`toolbudget login [^`]*`", str(await find(client, "list notes")))
+        await follow_advice(cli, advice)
+        assert names(await find(client, "list notes")) == ["notes/list_notes"]
 
 
 async def test_a_missing_scope_is_named_in_the_command_to_run(servers, issuer, cli):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+import sys
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -156,6 +157,31 @@ async def test_a_server_that_never_lists_holds_up_the_others_once(servers):
         with anyio.fail_after(1.4):
             assert len((await client.list_prompts()).prompts) == 2
         assert await read(client, "a://own") == "a a://own"
+
+
+async def test_a_prompt_or_resource_does_not_wait_for_servers_that_hang(servers):
+    servers.add_library("a").add_library("b", "older", "mute")
+    servers.add_entry("c", {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]})
+    async with servers.client(timing=Timing(wait=600, start=600)) as client:
+        with anyio.fail_after(60):
+            assert (await prompt(client, "only_a"), await read(client, "a://own")) == ("a only_a", "a a://own")
+
+
+async def test_a_uri_of_a_server_that_is_gone_or_down_goes_to_no_other(servers):
+    async with servers.add_library("a").add_library("b").client() as client:
+        await listed(client)
+        await call(client, "a/link", {"uri": "note://1"})
+        down = "server a is unavailable"
+        for entry, sign, cause in (({"disabled": True}, "no tool", "not found"), ({}, down, down)):
+            servers.add_entry("a", {"command": str(servers.folder / "missing")} | entry)
+            with anyio.fail_after(20):
+                while sign not in str(await call(client, "a/state")):
+                    await anyio.sleep(0.05)
+            for uri in ("a://own", "note://1"):
+                with pytest.raises(MCPError, match=cause):
+                    await read(client, uri)
+        with pytest.raises(MCPError, match=r"no prompt is named .*server a is unavailable"):
+            await prompt(client, "a/only_a")
 
 
 @every_era

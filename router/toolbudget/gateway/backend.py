@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +21,7 @@ from toolbudget.plural import plural
 from toolbudget.providers.mcp import needs_task
 from toolbudget.sources.mcp_config import ServerEntry
 from toolbudget.sources.mcp_connection import Connection
+from toolbudget.sources.mcp_oauth import sign_in_written_at
 from toolbudget.sources.mcp_servers import START_SECONDS, server_tool
 from toolbudget.tool import Json, Tool, is_same_json
 
@@ -61,6 +62,7 @@ class Backend:
         self._calls = self.relay.exchanges
         self._wake = asyncio.Event()
         self._pause = _FIRST_PAUSE
+        self._failed_sign_in: float | None = None
         self._is_announced, self._false_alarms = False, 0
 
     @property
@@ -94,6 +96,7 @@ class Backend:
                 self._pause = _FIRST_PAUSE
             self.is_coming = bool(self._connection) and self._pause < _SHORT_PAUSE
             self._connection, self.has_news = None, False
+            self._failed_sign_in = sign_in_written_at(self._entry)
             self._wake.clear()
             self._on_change()
             await self._sleep(self._pause)
@@ -104,6 +107,11 @@ class Backend:
         if self.trouble and not self._entry.problem:
             self.is_coming = True
             self._wake.set()
+
+    def hurry_if_signed_in(self) -> None:
+        """Or a search would go on telling the user to sign in until the pause is over."""
+        if not self._connection and sign_in_written_at(self._entry) != self._failed_sign_in:
+            self.hurry()
 
     async def call(self, tool: Tool, params: Json, caller: Caller) -> Json:
         return await self.request("tools/call", params, caller, tool.id, needs_task(tool.extras))
@@ -216,3 +224,12 @@ class Backend:
             async with asyncio.timeout(seconds):
                 await self._wake.wait()
         self._wake.clear()
+
+
+def outages(backends: Iterable[Backend]) -> str:
+    return "; ".join(f"server {one.name} is unavailable: {one.trouble}" for one in backends if one.trouble)
+
+
+def with_outages(not_found: str, backends: Iterable[Backend]) -> str:
+    """What was asked for may belong to a server that is down."""
+    return f"{not_found} ({down})" if (down := outages(backends)) else not_found

@@ -17,8 +17,9 @@ from toolbudget.catalog import Catalog, Filter, matches
 from toolbudget.conversation.finder import FIND_TOOLS, listed_service, listing, read_queries
 from toolbudget.errors import SelectionError, ToolCallError
 from toolbudget.gateway.apps import is_only_for_an_app
-from toolbudget.gateway.backend import Backend, Timing
+from toolbudget.gateway.backend import Backend, Timing, outages, with_outages
 from toolbudget.gateway.clients import Caller, Clients, Peer
+from toolbudget.gateway.listing import Listing
 from toolbudget.gateway.pins import ListLevel, Pins
 from toolbudget.gateway.reload import ConfiguredServers
 from toolbudget.gateway.search import Search
@@ -45,6 +46,7 @@ from toolbudget.tool import Json, Tool
 
 _NEWS_SECONDS = 1.0
 _NEW_PINS_SECONDS = 3.0
+CLASH_SECONDS = 1.0  # the wait for other servers' lists, which may have the same name or URI
 _INDEX_SECONDS = 15.0  # a first run downloads the model, and then it is better to search by words
 
 
@@ -108,7 +110,7 @@ class Gateway:
             await self.started()
             await self.until(lambda: not any(backend.has_news for backend in self.backends.values()), _NEWS_SECONDS)
         due = self._began + _NEW_PINS_SECONDS
-        await self.until(lambda: not self._pins.unmatched or self._are_settled(), due - time.monotonic())
+        await self.until(lambda: not self._pins.unmatched or self.are_settled(), due - time.monotonic())
         return self._fixed + self._pins.entries
 
     def schema_of(self, name: str) -> Json | None:
@@ -125,7 +127,7 @@ class Gateway:
         if name == FIND_TOOLS and not self.lists_all:
             return {"content": [{"type": "text", "text": await self._find(arguments, caller.peer, client)}]}
         if self.lists_all:
-            await self.until(lambda: name in self._pins.tools or self._are_settled(), self.timing.wait)
+            await self.until(lambda: name in self._pins.tools or self.are_settled(), self.timing.wait)
             if name not in self._pins.tools:
                 raise ToolCallError(f"no tool is named {name!r:.100}")
             name, wanted = CALL_TOOL, self._pins.tools[name].id
@@ -151,19 +153,31 @@ class Gateway:
 
     async def settle(self) -> None:
         """Wait until every server is up or has failed, and their tools are indexed."""
-        await self.until(lambda: self._are_settled() and (self.lists_all or self._search.is_current), None)
+        await self.until(lambda: self.are_settled() and (self.lists_all or self._search.is_current), None)
         if self.filter != Filter():  # a pattern may be meant for one of these
             await self.read_lists("prompts", "resources")
 
     async def started(self) -> None:
         """Wait for the servers, but only just after the start or an edit, so that one that hangs costs one wait."""
-        await self.until(self._are_settled, self._edited_at + self.timing.wait - time.monotonic())
+        await self.until(self.are_settled, self._seconds_to_start())
 
     async def read_lists(self, *kinds: str, again: bool = False, seconds: float | None = None) -> None:
         """Wait for the servers' lists of prompts or resources. One that is late keeps what it last had."""
-        listings = (one for backend in self.backends.values() for one in backend.relay.listings if one.kind in kinds)
-        awaited = [one for one in listings if one.want(again)]
+        awaited = [one for one in self._listings(*kinds) if one.want(again, seconds)]
         await self.until(lambda: not any(one.is_due for one in awaited), seconds or self.timing.wait)
+
+    async def look_for(self, kind: str, is_found: Callable[[], bool]) -> None:
+        """Read each server's list once it is up. When one has the entry, a server that hangs costs only a moment."""
+        awaited: set[Listing] = set()
+
+        def are_read() -> bool:
+            awaited.update([one for one in self._listings(kind) if one not in awaited and one.want(again=True)])
+            return not any(one.is_due for one in awaited)
+
+        await self.until(lambda: (are_read() and self.are_settled()) or is_found(), self._seconds_to_start())
+        await self.until(lambda: are_read() or is_found(), self.timing.wait)
+        if is_found():
+            await self.until(lambda: are_read() and self.are_settled(), CLASH_SECONDS)
 
     def instructions(self) -> dict[str, str]:
         """By server, but for those whose tools are all filtered out."""
@@ -194,7 +208,9 @@ class Gateway:
     async def _find(self, arguments: Json | None, peer: Peer, client: str | None) -> str:
         search, backends, phrases = self._search, self.backends.values(), read_queries(arguments)
         search.retry_if_failed()
-        await self.until(self._are_settled, self.timing.wait)
+        for backend in backends:
+            backend.hurry_if_signed_in()
+        await self.until(self.are_settled, self.timing.wait)
         await self.until(lambda: not any(backend.has_news for backend in backends), _NEWS_SECONDS)
         if search.works or not self._has_waited_in_vain:
             await self.until(lambda: search.is_current, _INDEX_SECONDS)
@@ -253,12 +269,12 @@ class Gateway:
         if len(found) > 1:
             raise ToolCallError(f"{name!r:.100} is ambiguous; use one of {', '.join(tool.id for tool in found[:10])}")
         concerned = [self.backends[found[0].server or ""]] if found else backends
-        missing = "; ".join(f"server {one.name} is unavailable: {one.trouble}" for one in concerned if one.trouble)
+        missing = outages(concerned)
         if found and not missing:
             return found[0]
         if found or (owners and missing):
             raise ToolCallError(f"{name:.100} was not called, since {missing}")
-        raise ToolCallError(unknown_tool(name, self._prepared.catalog) + (f" ({missing})" if missing else ""))
+        raise ToolCallError(with_outages(unknown_tool(name, self._prepared.catalog), concerned))
 
     def _allows(self, tool: Tool) -> bool:
         is_offered = self._entries[tool.server or ""].offers(tool.name) and not is_only_for_an_app(tool)
@@ -267,7 +283,13 @@ class Gateway:
     def _owners(self, id: str) -> list[Backend]:
         return [backend for name, backend in self.backends.items() if id.startswith(f"{name}/")]
 
-    def _are_settled(self) -> bool:
+    def _listings(self, *kinds: str) -> list[Listing]:
+        return [one for backend in self.backends.values() for one in backend.relay.listings if one.kind in kinds]
+
+    def _seconds_to_start(self) -> float:
+        return self._edited_at + self.timing.wait - time.monotonic()
+
+    def are_settled(self) -> bool:
         return not any(backend.is_coming for backend in self.backends.values())
 
     async def until(self, is_met: Callable[[], bool], seconds: float | None) -> None:
@@ -295,7 +317,7 @@ class Gateway:
                 self._search.follow(tuple(listed.values()))
             if self._pins.match(self._prepared.catalog):
                 self.pins_changed.set()
-        if self._are_settled() and self._named is not self._prepared:
+        if self.are_settled() and self._named is not self._prepared:
             self._named = self._prepared
             self._names.update(self._prepared.catalog.tools)
             if self._is_edited and (listed_before := vars(self).pop("_fixed", None)) and listed_before != self._fixed:

@@ -32,16 +32,16 @@ class Listing:
         self.is_read = self.is_due = False
         self.is_stale, self._is_offered = True, False
         self._wanted = asyncio.Event()
-        self._patience, self._deadline = patience, 0.0
+        self._patience, self._due_at = patience, 0.0
 
-    def want(self, again: bool = False) -> bool:
-        """Have it read, and say whether that is worth waiting for."""
+    def want(self, again: bool = False, seconds: float | None = None) -> bool:
+        """Have it read, and say whether that is worth waiting for: not if it has been due for `seconds` already."""
         if self._is_offered and (again or self.is_stale):
             if not self.is_due:
-                self.is_due, self._deadline = True, time.monotonic() + self._patience
+                self.is_due, self._due_at = True, time.monotonic()
             self.is_stale = False
             self._wanted.set()
-        return self.is_due and time.monotonic() < self._deadline
+        return self.is_due and time.monotonic() < self._due_at + (seconds or self._patience)
 
     def attach(self, connection: Connection | None) -> None:
         self._is_offered, self.is_due = bool(connection and self.kind in connection.offers), False
@@ -64,8 +64,8 @@ class Listing:
                 _log.warning(
                     "server %s keeps its last list of %s: %s", self.server, self.key, connection.explain(error)
                 )
-            is_late = time.monotonic() > self._deadline
-            self.is_due, self._deadline = self._wanted.is_set(), time.monotonic() + self._patience
+            is_late = time.monotonic() > self._due_at + self._patience
+            self.is_due, self._due_at = self._wanted.is_set(), time.monotonic()
             on_read()
             if is_late and self.entries != before:  # a client was answered without it
                 await announce(self.kind)

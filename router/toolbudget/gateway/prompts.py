@@ -5,7 +5,7 @@ from collections import Counter
 from mcp import MCPError
 from mcp_types import INVALID_PARAMS
 
-from toolbudget.gateway.backend import Backend
+from toolbudget.gateway.backend import Backend, with_outages
 from toolbudget.gateway.core import Gateway
 from toolbudget.gateway.listing import as_tool
 from toolbudget.tool import Json
@@ -16,7 +16,8 @@ class Prompts:
         self._gateway = gateway
 
     async def entries(self) -> Json:
-        await self._read()
+        await self._gateway.started()
+        await self._gateway.read_lists("prompts", again=True)
         by_id = self._by_id()
         uses = Counter(name for _, name in by_id.values()) + Counter(by_id.keys())
         return {
@@ -29,18 +30,15 @@ class Prompts:
     async def locate(self, name: str) -> tuple[Backend, str]:
         """The server of a prompt, and its own name for it."""
         if not self._look_up(name):
-            await self._read()
+            await self._gateway.look_for("prompts", lambda: bool(self._look_up(name)))
         found = self._look_up(name)
         if len(found) > 1:
             ids = ", ".join(f"{backend.name}/{name}" for backend, _ in found[:10])
             raise MCPError(INVALID_PARAMS, f"several servers have this prompt; use one of {ids}")
         if not found:
-            raise MCPError(INVALID_PARAMS, f"no prompt is named {name!r:.100}")
+            backends = self._gateway.backends.values()
+            raise MCPError(INVALID_PARAMS, with_outages(f"no prompt is named {name!r:.100}", backends))
         return found[0]
-
-    async def _read(self) -> None:
-        await self._gateway.started()
-        await self._gateway.read_lists("prompts", again=True)
 
     def _look_up(self, name: str) -> list[tuple[Backend, str]]:
         by_id = self._by_id()

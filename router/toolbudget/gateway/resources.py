@@ -10,8 +10,8 @@ from mcp import MCPError
 from mcp_types import INVALID_PARAMS
 
 from toolbudget.catalog import Filter
-from toolbudget.gateway.backend import Backend
-from toolbudget.gateway.core import Gateway
+from toolbudget.gateway.backend import Backend, with_outages
+from toolbudget.gateway.core import CLASH_SECONDS, Gateway
 from toolbudget.gateway.listing import as_tool
 from toolbudget.gateway.relay import Relay
 from toolbudget.gateway.uris import SCHEME, closest, expansions, fits, own_uri, qualified
@@ -20,7 +20,6 @@ from toolbudget.providers.values import objects, value_at
 from toolbudget.tool import Json
 
 _MOST_LINKS = 10_000
-_LINK_SECONDS = 1.0
 
 
 class Resources:
@@ -28,6 +27,8 @@ class Resources:
         self._gateway = gateway
         self._linked = LRUCache[str, str](_MOST_LINKS)
         """The server whose result held a URI that no list need have."""
+        self._seen: dict[str, Relay] = {}
+        """Also those that an edit has taken out, whose URIs must not be taken for another server's."""
 
     async def entries(self, method: str) -> Json:
         await self._gateway.started()
@@ -45,12 +46,11 @@ class Resources:
         gateway = self._gateway
         named = [one for one in gateway.backends.values() if own_uri(one.name, uri) != uri]
         if not named and uri not in self._linked:
-            if not any(_claims(relay, uri) for relay in self._relays()):
-                await gateway.started()
-            if len(self._relays()) > 1:
-                await gateway.read_lists("resources", seconds=_LINK_SECONDS)
-                if not any(_claims(relay, uri) for relay in self._relays()):
-                    await gateway.read_lists("resources", again=True)
+            has_several = len(self._relays()) > 1
+            if (has_several or not gateway.are_settled()) and not self._claimants(uri):
+                await gateway.look_for("resources", lambda: bool(self._claimants(uri)))
+            elif has_several:
+                await gateway.read_lists("resources", seconds=CLASH_SECONDS)
         owners = [one.name for one in named] or self._owners(uri)
         if gateway.filter != Filter():
             await gateway.until(lambda: not any(one.is_coming for one in named), gateway.timing.wait)
@@ -61,7 +61,7 @@ class Resources:
             forms = ", ".join(qualified(name, uri) for name in owners[:10])
             raise MCPError(INVALID_PARAMS, f"several servers may have this resource; use one of {forms}", {"uri": uri})
         if not owners:
-            raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": uri})
+            raise MCPError(INVALID_PARAMS, with_outages("Resource not found", gateway.backends.values()), {"uri": uri})
         return gateway.backends[owners[0]], own_uri(owners[0], uri)
 
     async def publish_in(self, result: Json, server: str, asked_for: str | None = None) -> None:
@@ -70,7 +70,7 @@ class Resources:
         if not holders or not backend or "resources" not in backend.relay.offers:
             return
         if len(self._relays()) > 1:
-            await self._gateway.read_lists("resources", seconds=_LINK_SECONDS)
+            await self._gateway.read_lists("resources", seconds=CLASH_SECONDS)
         for holder in holders:
             uri = holder["uri"]
             if asked_for and uri == own_uri(server, asked_for):
@@ -99,13 +99,20 @@ class Resources:
     def _owners(self, uri: str) -> list[str]:
         if (linked := self._linked.get(uri)) in self._gateway.backends:
             return [str(linked)]
+        if claimants := self._claimants(uri):
+            return claimants
+        if earlier := [linked] if linked else [name for name, relay in self._seen.items() if _claims(relay, uri)]:
+            return earlier
         relays, scheme = self._relays(), uri.partition(":")[0] + ":"
-        owners = [relay for relay in relays if _claims(relay, uri)] or [
+        owners = [
             relay
             for relay in relays
             if any(one.startswith(scheme) for one in (*relay.resources.entries, *relay.templates.entries))
         ]
         return [relay.server for relay in owners or (relays if len(relays) == 1 else ())]
+
+    def _claimants(self, uri: str) -> list[str]:
+        return [relay.server for relay in self._relays() if _claims(relay, uri)]
 
     def _allows(self, relay: Relay, uri: str) -> bool:
         """A filter may name it by its URI or its name, or by those of a template that gives it."""
@@ -125,7 +132,9 @@ class Resources:
         return not all(pattern.startswith(unrelated) for pattern in self._gateway.filter.exclude)
 
     def _relays(self) -> list[Relay]:
-        return [backend.relay for backend in self._gateway.backends.values() if "resources" in backend.relay.offers]
+        relays = {name: one.relay for name, one in self._gateway.backends.items() if "resources" in one.relay.offers}
+        self._seen |= relays
+        return list(relays.values())
 
 
 def _claims(relay: Relay, uri: str) -> bool:

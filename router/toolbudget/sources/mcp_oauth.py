@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
@@ -44,13 +45,14 @@ def auth_for(entry: ServerEntry) -> "ServerAuth | None":
     return ServerAuth(entry) if entry.url and not (has_own or entry.api) else None
 
 
+def sign_in_written_at(entry: ServerEntry) -> float | None:
+    return _last_write(_folder_of(entry)) if entry.url else None
+
+
 class ServerAuth(httpx2.Auth):
     def __init__(self, entry: ServerEntry) -> None:
         self._entry = entry
-        # A store for each server, so that a request to one that needs no sign-in opens none.
-        # One for each registered client too: a refresh without its secret would end its sign-in.
-        client = f"-{_digest(entry.oauth.client_id)}" if entry.oauth.client_id else ""
-        self._folder = data_dir() / "sign-ins" / f"{_digest(entry.url)}{client}"
+        self._folder = _folder_of(entry)
         self._issuer: str | None = None
         self._scopes = entry.oauth.scopes
         self._kept: dict[httpx2.URL, tuple[float, Tokens | None]] = {}
@@ -134,10 +136,8 @@ class ServerAuth(httpx2.Auth):
 
     def _written_at(self) -> float | None:
         """None while a second write to the store could still get the same time."""
-        with suppress(OSError, ValueError):
-            latest = max(file.stat().st_mtime for file in self._folder.iterdir())
-            return latest if time.time() - latest > _FILE_TIME_STEP else None
-        return None
+        latest = _last_write(self._folder)
+        return latest if latest and time.time() - latest > _FILE_TIME_STEP else None
 
     def _advice(self, scopes: Sequence[str] = ()) -> str:
         words = ["toolbudget", "login", *(self._entry.found_by or [self._entry.name])]
@@ -170,6 +170,19 @@ class ServerAuth(httpx2.Auth):
             redirect_uri=fixed or f"http://127.0.0.1:{given.callback_port}/{{issuer_hash}}/callback",
             allow_fixed_redirect_uri=bool(fixed),
         )
+
+
+def _folder_of(entry: ServerEntry) -> Path:
+    # A store for each server, so that a request to one that needs no sign-in opens none.
+    # One for each registered client too: a refresh without its secret would end its sign-in.
+    client = f"-{_digest(entry.oauth.client_id)}" if entry.oauth.client_id else ""
+    return data_dir() / "sign-ins" / f"{_digest(entry.url)}{client}"
+
+
+def _last_write(folder: Path) -> float | None:
+    with suppress(OSError, ValueError):
+        return max(file.stat().st_mtime for file in folder.iterdir())
+    return None
 
 
 def _digest(text: str) -> str:
