@@ -183,9 +183,11 @@ async def test_a_fixed_argument_holds_in_a_subtype_and_in_no_other_body(farm):
     schemas = {
         "Tree": {"properties": {"kind": {}}, "discriminator": {"propertyName": "kind"}},
         "Oak": {"allOf": [tree, {"properties": {"farm": {"type": "integer"}}}]},
-        "Elm": {"allOf": [tree]},
+        "Elm": {"allOf": [tree], "properties": {"age": {}}},
+        "NewTree": {"allOf": [tree]},
     }
     bodies = {"tree": tree, "oak": oak, "elm": elm, "labels": {"type": "object"}}
+    bodies["alias"] = {"$ref": "#/components/schemas/NewTree"}
     posts = {name: {"requestBody": {"content": {"application/json": {"schema": one}}}} for name, one in bodies.items()}
     paths = {f"/mirror/{name}": {"post": post | {"operationId": name}} for name, post in posts.items()}
     servers = farm(openapi="trees.json", credentials={}, arguments={"farm": "3"})
@@ -193,7 +195,7 @@ async def test_a_fixed_argument_holds_in_a_subtype_and_in_no_other_body(farm):
     (servers.folder / "trees.json").write_text(json.dumps(document))
     async with servers.client() as client:
         sent = {name: value(await call(client, f"farm/{name}", {"body": {"farm": 4}}))["farm"] for name in bodies}
-    assert sent == {"tree": 3, "oak": 3, "elm": 4, "labels": 4}
+    assert sent == {"tree": 3, "oak": 3, "elm": 4, "labels": 4, "alias": 3}
 
 
 async def test_a_fixed_argument_from_a_variable_takes_its_schemas_type(farm, monkeypatch):

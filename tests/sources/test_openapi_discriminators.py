@@ -4,6 +4,7 @@ import pytest
 
 from toolbudget import Call, ToolCallError, load_tools
 from toolbudget.formats.arguments import check_arguments
+from toolbudget.sources.openapi_fixed_fields import FixedFields
 
 TEXT = {"type": "string"}
 BY_KIND = {"discriminator": {"propertyName": "kind"}}
@@ -100,3 +101,10 @@ def test_a_type_that_forbids_other_fields_takes_those_of_its_base_and_subtypes(b
     tool = tool_for(body, pet | closed, Cat=cat, Dog=dog)
     assert takes(tool, kind="Cat", age=3) and not takes(tool, age=3)
     assert body == PET or not takes(tool, kind="Cat", toy={"ball": 1}, barks=1)
+
+
+@pytest.mark.parametrize(("body", "pet"), [(EITHER, BY_KIND), (PET, EITHER | BY_KIND)])
+def test_the_discriminator_decides_whether_a_fixed_field_is_filled_in(body, pet):
+    fields = FixedFields(tool_for(body, pet).schema, "body", {"age": 3})
+    bodies = [{"kind": "Cat"}, {"kind": "Cat", "barks": True}, {"kind": "Dog"}]
+    assert [fields.fill(one).get("age") for one in bodies] == [3, 3, None]

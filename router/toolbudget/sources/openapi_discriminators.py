@@ -3,6 +3,7 @@
 The values that choose a subtype are described and left to the API to enforce, since many documents get them wrong.
 """
 
+import json
 from typing import Any
 
 from toolbudget.providers.values import objects
@@ -31,6 +32,15 @@ def rewrite_union(spec: Json, union: Json) -> None:
                 branch["description"] = f"{own} {said}".strip()
     if may_overlap and "anyOf" not in union:
         union["anyOf"] = union.pop("oneOf")
+
+
+def described_values(branch: Json) -> dict[str, list[Any]]:
+    """The values that `rewrite_union` wrote in a branch's description, by the name of their property."""
+    name, _, said = str(branch.get("description") or "").rpartition(": ")
+    try:
+        return {name.rpartition(" ")[2]: json.loads(f"[{said.replace(' or ', ',')}]")} if name else {}
+    except (ValueError, RecursionError):
+        return {}
 
 
 def _parts(spec: Json, branch: Json) -> list[Json]:

@@ -5,13 +5,11 @@ from typing import Any
 
 import msgspec
 
-from toolbudget.providers.values import objects
-from toolbudget.sources.openapi_discriminators import listed_values
+from toolbudget.sources.openapi_body_types import BodyTypes
 from toolbudget.tool import Json
 from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref, types_of
 
 _SCALARS = {"integer": int, "number": int | float, "boolean": bool}
-_FORBIDDEN: tuple[Any, ...] = (False, {"not": {}})
 
 
 def typed(value: Any, root: Json, schema: Any) -> Any:
@@ -42,6 +40,7 @@ class FixedFields:
             if name in values
         }
         self._hidden = {name for part in every for name in properties(part) if name in values}
+        self._types = BodyTypes(schema, self._body, self.values)
         required = (part["required"] for part in every if isinstance(part.get("required"), list))
         self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(map(str, names)) for names in required)
 
@@ -49,7 +48,7 @@ class FixedFields:
         body = {} if body is None and self._is_whole else body
         if not isinstance(body, dict) or not self.values:
             return body
-        fields = self._fields_of(body, self._body, {})
+        fields = self._types.fields_of(body)
         return body | {name: value for name, value in self.values.items() if name in fields or name in body}
 
     def shown_schema(self) -> Any:
@@ -68,30 +67,3 @@ class FixedFields:
         if isinstance(node.get("allOf"), list):
             node["allOf"] = [self._without_hidden(part, followed) for part in node["allOf"]]
         return node
-
-    def _fields_of(self, body: Json, schema: Any, known: dict[int, set[str]]) -> set[str]:
-        """Those of `schema`, with those shared by the branches of a union that `body` fits best."""
-        if id(schema) not in known:
-            known[id(schema)] = set()  # a subtype may extend the union that lists it
-            parts = applicable(self._root, [schema], always=True)
-            names = {name for part in parts for name, one in properties(part).items() if one not in _FORBIDDEN}
-            for union in (objects(part.get(key)) for part in parts for key in ("anyOf", "oneOf")):
-                if fits := [(self._fit(body, one), one) for one in union]:
-                    best = max(fit for fit, _ in fits)
-                    names |= set.intersection(*(self._fields_of(body, one, known) for fit, one in fits if fit == best))
-            known[id(schema)] = names
-        return known[id(schema)]
-
-    def _fit(self, body: Json, branch: Json) -> tuple[bool, int]:
-        """Whether `body` can be of this branch, and how many of its fields the branch has."""
-        parts = applicable(self._root, [branch], always=True)
-        is_object = all("object" in (types_of(part) or ["object"]) for part in parts)
-        required = {str(name) for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
-        is_allowed = all(
-            body[name] in (listed_values(applicable(self._root, [field], always=True)) or [body[name]])
-            for part in parts
-            for name, field in properties(part).items()
-            if name in body and name not in self.values
-        )
-        fields = {name for part in applicable(self._root, [branch]) for name in properties(part)}
-        return is_object and is_allowed and required <= body.keys() | self.values.keys(), len(fields & body.keys())

@@ -18,8 +18,9 @@ class Inheritance:
             parts = applicable(spec, [subtype], always=True)
             fields = {name for part in parts for name in properties(part)}
             is_chosen = any(DISCRIMINATOR in part for part in parts)
+            adds_fields = any(map(properties, (subtype, *objects(subtype["allOf"]))))  # or it is a mere alias
             for part in parts:
-                if is_chosen and part is not subtype:
+                if is_chosen and adds_fields and part is not subtype:
                     self._subtypes[id(part)].append(subtype)
                 if part.get("additionalProperties") is False and fields > properties(part).keys():
                     self._wrongly_closed.add(id(part))
