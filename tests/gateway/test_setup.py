@@ -264,6 +264,7 @@ def test_a_server_stays_if_a_pattern_guards_only_some_tools(cli, entry, home, se
         ("disallowedTools: mcp__notes__crash", True),
         ("tools:\r\n  - mcp__*__crash", True),
         ("mcpServers:\n- notes\nmodel: inherit", True),
+        ('hooks:\n  PreToolUse:\n    - matcher: "mcp__.*__crash"', True),
         ("mcpServers: [other]\ndescription: Takes notes: all", False),
     ],
 )
@@ -280,7 +281,8 @@ def test_a_project_that_has_moved_is_undone_in_its_new_place(cli, entry, home):
     copy = write(home / "copy" / ".mcp.json", file.read_text())
     assert f"a copy of the gateway's entry in {file}" in cli("setup", copy, "--undo", "--yes")[2]
     moved = file.parent.rename(home / "shop") / file.name
-    assert "app is gone" in cli("setup", "--undo", "--yes")[2] and not file.parent.exists()
+    write(file, {})
+    assert "no longer has the gateway's entry" in cli("setup", "--undo", "--yes")[2] and read(file) == {}
     assert cli("setup", moved, "--undo", "--yes")[0] == 0
     assert read(moved) == config and SetupFolder.files_set_up() == []
 

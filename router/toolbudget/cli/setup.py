@@ -10,7 +10,7 @@ from toolbudget.cli.common import ModelName, printable
 from toolbudget.errors import InputError
 from toolbudget.gateway.setup.clients import client_files, file_of, project_of
 from toolbudget.gateway.setup.folder import SetupFolder
-from toolbudget.gateway.setup.move import plan_undo, set_up
+from toolbudget.gateway.setup.move import Undoing, plan_undo, set_up
 from toolbudget.gateway.setup.plan import ListPlan, plan_setup
 from toolbudget.plural import plural
 from toolbudget.sources.mcp_config import workspace_of
@@ -39,7 +39,7 @@ def command(
         _say(str(file))
         try:
             if undo:
-                _undo(SetupFolder(file), yes, dry_run)
+                _undo(plan_undo(SetupFolder(file), is_named=bool(clients)), yes, dry_run)
             else:
                 _set_up(SetupFolder(file), keep or [], model, yes, dry_run)
         except InputError as error:  # one client's broken file does not hold up the others
@@ -91,8 +91,7 @@ def _show(plan: ListPlan, folder: SetupFolder) -> None:
         _say(f"  Their tools' definitions go from {plan.tokens:,} tokens to {plan.gateway_tokens:,}, which {outcome}.")
 
 
-def _undo(folder: SetupFolder, yes: bool, dry_run: bool) -> None:
-    undoing = plan_undo(folder)
+def _undo(undoing: Undoing, yes: bool, dry_run: bool) -> None:
     for name, new_name in undoing.returning:
         _say(f"  move back  {name}" + f" as {new_name}, since the file has another of that name" * (name != new_name))
     for name, _ in undoing.left:

@@ -22,6 +22,7 @@ _GATEWAY_CALL = "mcp__toolbudget__call_tool"
 _LIST_OF_NAMES = re.compile(r"[\w ,|-]*")
 _FRONT_MATTER = re.compile(r"\s*---(.*?)\n---", re.DOTALL)
 _SERVERS_FIELD = re.compile(r"^mcpServers:(.*(?:\n[ \t-].*)*)", re.MULTILINE)
+_MATCHER_FIELD = re.compile(r"""\bmatcher: *["']?([^"'\s]+)""")
 
 
 def client_files() -> dict[str, Path]:
@@ -133,18 +134,19 @@ def _subagents_in(folder: Path) -> list[Path]:
     return []
 
 
-def _named_by_subagent(path: Path) -> list[str]:
-    """The tools and servers in its front matter. That is searched as text, since it is often not valid YAML."""
+def _guards_of_subagent(path: Path) -> _Guards:
+    """Its front matter is searched as text, since it is often not valid YAML."""
+    head = ""
     with suppress(OSError):
-        if head := _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig", errors="replace")):
-            servers = re.findall(r"[\w.-]+", "".join(_SERVERS_FIELD.findall(head[1])))
-            return [*re.findall(r"mcp__[\w*-]+", head[1]), *map(_prefix, servers)]
-    return []
+        head = found[1] if (found := _FRONT_MATTER.match(path.read_text("utf-8-sig", "replace"))) else ""
+    servers = re.findall(r"[\w.-]+", "".join(_SERVERS_FIELD.findall(head)))
+    names = [*re.findall(r"mcp__[\w*-]+", head), *map(_prefix, servers)]
+    return _Guards(names, None, {"any": [{"matcher": one} for one in _MATCHER_FIELD.findall(head)]})
 
 
 def _guards_in(path: Path) -> _Guards:
     if path.suffix == ".md":
-        return _Guards(_named_by_subagent(path), None, None)
+        return _guards_of_subagent(path)
     settings = _read(path)
     return _Guards(*(dig(settings, place) for place in (("permissions", "deny"), ("permissions", "ask"), ("hooks",))))
 

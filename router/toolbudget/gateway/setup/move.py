@@ -103,14 +103,14 @@ class Undoing:
         return backup
 
 
-def plan_undo(folder: SetupFolder) -> Undoing:
-    """The servers return as they are now, to the client's file as it is now."""
+def plan_undo(folder: SetupFolder, is_named: bool) -> Undoing:
+    """The servers return as they are now, to the client's file as it is now. `is_named`: the user gave its path."""
     if not folder.record.places:
         folder = _set_up_under_another_path(folder.file)
-    if (project := workspace_of(folder.file)) and not project.exists():
-        raise InputError(
-            f"{project} is gone. If it was moved, name its {folder.file.name} in the new place. "
-            f"If it was deleted, its servers are in {folder.path}, which you can remove"
+    if not is_named and workspace_of(folder.file) and not _starts_gateway(folder.file, folder):
+        raise InputError(  # another project may have taken its place
+            f"{folder.file} no longer has the gateway's entry. If its project has moved, name the file in its new "
+            "place. To put the servers back here, name this file"
         )
     moved = {place: folder.read_servers(place) for place in folder.record.places}
     before = {folder.servers_file(place): servers.data for place, servers in moved.items()}
@@ -133,15 +133,19 @@ def plan_undo(folder: SetupFolder) -> Undoing:
 
 def _set_up_under_another_path(file: Path) -> SetupFolder:
     """A file that has been moved, or was named through a link, still has the entry that leads to its servers."""
-    config = ConfigText(_content(file), str(file)).value
-    lists = objects([dig(config, place) for place in server_lists(config)])
     for folder in map(SetupFolder, SetupFolder.files_set_up()):
-        if any(find_gateway(one, folder.servers_file(place)) for place in folder.record.places for one in lists):
-            if folder.file.exists() and not folder.file.samefile(file):
+        if _starts_gateway(file, folder):
+            if _starts_gateway(folder.file, folder) and not folder.file.samefile(file):
                 raise InputError(f"{file} has a copy of the gateway's entry in {folder.file}, which was set up")
             folder.file = file
             return folder
     raise InputError(f"{file} has not been set up, so there is nothing to undo")
+
+
+def _starts_gateway(file: Path, folder: SetupFolder) -> bool:
+    config = ConfigText(_content(file), str(file)).value
+    lists = objects([dig(config, place) for place in server_lists(config)])
+    return any(find_gateway(one, folder.servers_file(place)) for place in folder.record.places for one in lists)
 
 
 def _remove_gateway(config: ConfigText, servers_file: Path, undoing: Undoing) -> Json:
