@@ -159,12 +159,23 @@ async def test_a_server_that_never_lists_holds_up_the_others_once(servers):
         assert await read(client, "a://own") == "a a://own"
 
 
-async def test_a_prompt_or_resource_does_not_wait_for_servers_that_hang(servers):
+@pytest.mark.parametrize("exclude", [[], ["a/crash"]])
+async def test_a_prompt_or_resource_does_not_wait_for_servers_that_hang(servers, exclude):
     servers.add_library("a").add_library("b", "older", "mute")
     servers.add_entry("c", {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]})
-    async with servers.client(timing=Timing(wait=600, start=600)) as client:
+    async with servers.client(timing=Timing(wait=600, start=600), exclude=exclude) as client:
         with anyio.fail_after(60):
             assert (await prompt(client, "only_a"), await read(client, "a://own")) == ("a only_a", "a a://own")
+
+
+async def test_a_server_that_is_renamed_keeps_its_uris(servers):
+    async with servers.add_library("a").client() as client:
+        await listed(client)
+        servers.add_entry("c", servers.entries.pop("a"))
+        with anyio.fail_after(20):
+            while (await call(client, "c/state")).is_error:
+                await anyio.sleep(0.05)
+        assert await read(client, "a://own") == "a a://own"
 
 
 async def test_a_uri_of_a_server_that_is_gone_or_down_goes_to_no_other(servers):

@@ -161,9 +161,12 @@ class Gateway:
         """Wait for the servers, but only just after the start or an edit, so that one that hangs costs one wait."""
         await self.until(self.are_settled, self._seconds_to_start())
 
-    async def read_lists(self, *kinds: str, again: bool = False, seconds: float | None = None) -> None:
+    async def read_lists(
+        self, *kinds: str, again: bool = False, seconds: float | None = None, servers: list[str] | None = None
+    ) -> None:
         """Wait for the servers' lists of prompts or resources. One that is late keeps what it last had."""
-        awaited = [one for one in self._listings(*kinds) if one.want(again, seconds)]
+        listings = (one for one in self._listings(*kinds) if servers is None or one.server in servers)
+        awaited = [one for one in listings if one.want(again, seconds)]
         await self.until(lambda: not any(one.is_due for one in awaited), seconds or self.timing.wait)
 
     async def look_for(self, kind: str, is_found: Callable[[], bool]) -> None:

@@ -45,8 +45,8 @@ class Resources:
         """The server of a URI or a template that a client sent, and its own form of it."""
         gateway = self._gateway
         named = [one for one in gateway.backends.values() if own_uri(one.name, uri) != uri]
-        if not named and uri not in self._linked:
-            has_several = len(self._relays()) > 1
+        if not named and self._linked.get(uri) not in gateway.backends:
+            has_several = len(self._relays()) > 1 or len(self._seen) > 1
             if (has_several or not gateway.are_settled()) and not self._claimants(uri):
                 await gateway.look_for("resources", lambda: bool(self._claimants(uri)))
             elif has_several:
@@ -54,7 +54,7 @@ class Resources:
         owners = [one.name for one in named] or self._owners(uri)
         if gateway.filter != Filter():
             await gateway.until(lambda: not any(one.is_coming for one in named), gateway.timing.wait)
-            await gateway.read_lists("resources")
+            await gateway.read_lists("resources", servers=owners)
         owners = [name for name in owners if name in gateway.backends]  # an edit may have come meanwhile
         owners = [name for name in owners if self._allows(gateway.backends[name].relay, own_uri(name, uri))]
         if len(owners) > 1:
