@@ -51,6 +51,12 @@ def properties(schema: Json) -> Json:
     return declared if isinstance(declared, dict) else {}
 
 
+def required_names(schema: Json) -> list[str]:
+    """What `required` lists, or none if the keyword is absent or malformed."""
+    listed = schema.get("required")
+    return list(map(str, listed)) if isinstance(listed, list) else []
+
+
 def types_of(schema: Json) -> list[Any]:
     """What `type` names, whether it is one name or a list."""
     named = schema.get("type", [])

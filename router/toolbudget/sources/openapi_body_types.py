@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from toolbudget.providers.values import objects
 from toolbudget.sources.openapi_discriminators import described_values, listed_values
 from toolbudget.tool import Json
-from toolbudget.walk import applicable, properties, types_of
+from toolbudget.walk import applicable, properties, required_names, types_of
 
 _FORBIDDEN: tuple[Any, ...] = (False, {"not": {}})
 
@@ -61,7 +61,7 @@ class BodyTypes:
     def _read(self, schema: Any) -> _Type:
         parts = applicable(self._root, [schema], always=True)
         fields = [(name, one) for part in parts for name, one in properties(part).items() if one not in _FORBIDDEN]
-        required = {str(name) for part in parts if isinstance(part.get("required"), list) for name in part["required"]}
+        required = {name for part in parts for name in required_names(part)}
         listed = ((name, listed_values(applicable(self._root, [one], always=True))) for name, one in reversed(fields))
         allowed = {name: values for name, values in listed if values} | (described_values(schema) if parts else {})
         return _Type(

@@ -7,7 +7,7 @@ import msgspec
 
 from toolbudget.sources.openapi_body_types import BodyTypes
 from toolbudget.tool import Json
-from toolbudget.walk import applicable, copy_json, drop_properties, properties, resolve_ref, types_of
+from toolbudget.walk import applicable, copy_json, drop_properties, properties, required_names, resolve_ref, types_of
 
 _SCALARS = {"integer": int, "number": int | float, "boolean": bool}
 
@@ -41,8 +41,7 @@ class FixedFields:
         }
         self._hidden = {name for part in every for name in properties(part) if name in values}
         self._types = BodyTypes(schema, self._body, self.values)
-        required = (part["required"] for part in every if isinstance(part.get("required"), list))
-        self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(map(str, names)) for names in required)
+        self._is_whole = bool(self._hidden) and all(self._hidden.issuperset(required_names(part)) for part in every)
 
     def fill(self, body: Any) -> Any:
         body = {} if body is None and self._is_whole else body

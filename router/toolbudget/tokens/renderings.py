@@ -10,7 +10,7 @@ from toolbudget.tokens.inlining import dumps, inlined
 from toolbudget.tokens.tally import Tally
 from toolbudget.tokens.typescript import typescript
 from toolbudget.tool import Json, Tool
-from toolbudget.walk import children, properties, walk
+from toolbudget.walk import children, properties, required_names, walk
 
 _STRUCTURE = frozenset({"type", "description", "enum", "required", "properties", "additionalProperties", "$schema"})
 # OpenAI bills these keywords and formats, and passes over the others.
@@ -80,7 +80,7 @@ def _outline(tool: Tool, *, names_twice: bool = False, keywords: bool = True) ->
     things["tool_description"] = bool(tool.description)
     for pointer, node in walk(inlined(tool.schema)):
         names = list(map(str, properties(node)))
-        required = list(map(str, node["required"])) if isinstance(node.get("required"), list) else []
+        required = required_names(node)
         texts += names * 2 if names_twice else names + required
         things["parameter"] += len(names)
         things["optional_parameter"] += len(set(names) - set(required))
