@@ -38,6 +38,7 @@ class OperationSource:
     places: dict[Pointer, Pointer]
     body: Json
     """The schema of the request's body, as the document has it."""
+    inheritance: Inheritance
 
     @property
     def name(self) -> str:
@@ -185,7 +186,7 @@ class _Reader:
         for definition in self._reachable(uses):
             root.setdefault("$defs", {})[definition.name] = definition.schema
             places["$defs", definition.name] = (*self._origin.pointer, *definition.pointer)
-        return root, OperationSource(self._origin.source, places, schema), sent
+        return root, OperationSource(self._origin.source, places, schema, self._inheritance), sent
 
     def _parameters(self, path: str, item: Json, at: Pointer, method: str) -> list[tuple[Json, Pointer]]:
         found = {}

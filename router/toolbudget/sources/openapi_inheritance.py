@@ -10,7 +10,7 @@ from toolbudget.walk import applicable, properties, resolve_ref, walk
 
 class Inheritance:
     def __init__(self, spec: Json) -> None:
-        self._spec = spec
+        self.spec = spec
         self._subtypes: defaultdict[int, list[Json]] = defaultdict(list)
         self._wrongly_closed: set[int] = set()
         lists = objects([resolve_ref(spec, ref) for ref in ("#/components/schemas", "#/definitions")])
@@ -27,11 +27,11 @@ class Inheritance:
 
     def subtype_fields(self, schema: Json) -> Json:
         """The fields of the types that a discriminator lets stand in for `schema`, which a tool does not show."""
-        shown = set(map(id, applicable(self._spec, [schema])))
+        shown = set(map(id, applicable(self.spec, [schema])))
         families = (subtypes for base, subtypes in self._subtypes.items() if base in shown)
         # Where the schema is itself a subtype, the others of its base cannot stand in for it.
         unshown = (one for subtypes in families if shown.isdisjoint(map(id, subtypes)) for one in subtypes)
-        parts = applicable(self._spec, unshown, always=True)
+        parts = applicable(self.spec, unshown, always=True)
         return {name: field for part in parts for name, field in properties(part).items()}
 
     def allow_inherited(self, original: Json, copy: Json) -> None:
@@ -41,6 +41,6 @@ class Inheritance:
         for (_, written), (_, node) in zip(walk(original), list(walk(copy)), strict=True):
             if id(written) in self._wrongly_closed:
                 del node["additionalProperties"]
-            branches = applicable(self._spec, objects(written.get("oneOf")), always=True)
+            branches = applicable(self.spec, objects(written.get("oneOf")), always=True)
             if "anyOf" not in node and not self._wrongly_closed.isdisjoint(map(id, branches)):
                 node["anyOf"] = node.pop("oneOf")  # a value may now fit several of them

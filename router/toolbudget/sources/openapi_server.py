@@ -25,7 +25,6 @@ from toolbudget.sources.mcp_config import ApiSettings, ServerEntry
 from toolbudget.sources.openapi import OperationSource, is_openapi
 from toolbudget.sources.openapi_exchange import exchange, failure, result_of
 from toolbudget.sources.openapi_fixed_fields import FixedFields, typed
-from toolbudget.sources.openapi_inheritance import Inheritance
 from toolbudget.sources.openapi_secrets import Secrets
 from toolbudget.tool import Json, Tool
 from toolbudget.walk import properties
@@ -66,9 +65,7 @@ class _ServedApi:
         check_unique(tools)
         self._operations = {tool.name: op for tool in tools if isinstance(op := tool.http_operation, HttpOperation)}
         self._tools = {tool.name: tool for tool in tools}
-        spec = document.values[0]
-        inheritance = Inheritance(spec)
-        self._fixed_in_body = {tool.name: self._fixed_fields(tool, spec, inheritance) for tool in tools}
+        self._fixed_in_body = {tool.name: self._fixed_fields(tool) for tool in tools}
         self._secrets = self._checked_secrets()
         self._listed = [dump_tool(self._as_listed(tool)) for tool in tools]
 
@@ -113,11 +110,13 @@ class _ServedApi:
         headers = map(str.lower, self._entry.headers)
         return key in self._api.arguments or (parameter.location == "header" and parameter.name.lower() in headers)
 
-    def _fixed_fields(self, tool: Tool, spec: Json, inheritance: Inheritance) -> dict[str, FixedFields]:
+    def _fixed_fields(self, tool: Tool) -> dict[str, FixedFields]:
         """By the argument that holds a whole body."""
         values, source = self._api.arguments, tool.origin and tool.origin.source
-        fields = inheritance.subtype_fields(source.body) if values and isinstance(source, OperationSource) else {}
-        in_subtypes = {name: typed(value, spec, fields[name]) for name, value in values.items() if name in fields}
+        in_subtypes: Json = {}
+        if values and isinstance(source, OperationSource):
+            spec, fields = source.inheritance.spec, source.inheritance.subtype_fields(source.body)
+            in_subtypes = {name: typed(value, spec, fields[name]) for name, value in values.items() if name in fields}
         bodies = (key for key, one in self._operations[tool.name].parameters.items() if one.location == "body")
         return {key: FixedFields(tool.schema, key, values, in_subtypes) for key in bodies if key not in values}
 
