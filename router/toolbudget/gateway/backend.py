@@ -62,7 +62,7 @@ class Backend:
         self._calls = self.relay.exchanges
         self._wake = asyncio.Event()
         self._pause = _FIRST_PAUSE
-        self._failed_sign_in: float | None = None
+        self._sign_in_written_at: float | None = None
         self._is_announced, self._false_alarms = False, 0
 
     @property
@@ -96,7 +96,7 @@ class Backend:
                 self._pause = _FIRST_PAUSE
             self.is_coming = bool(self._connection) and self._pause < _SHORT_PAUSE
             self._connection, self.has_news = None, False
-            self._failed_sign_in = sign_in_written_at(self._entry)
+            self._sign_in_written_at = sign_in_written_at(self._entry)
             self._wake.clear()
             self._on_change()
             await self._sleep(self._pause)
@@ -110,7 +110,7 @@ class Backend:
 
     def hurry_if_signed_in(self) -> None:
         """Or a search would go on telling the user to sign in until the pause is over."""
-        if not self._connection and sign_in_written_at(self._entry) != self._failed_sign_in:
+        if not self._connection and sign_in_written_at(self._entry) != self._sign_in_written_at:
             self.hurry()
 
     async def call(self, tool: Tool, params: Json, caller: Caller) -> Json:
