@@ -152,6 +152,7 @@ def test_undoing_fills_in_the_variables_that_go_with_the_gateways_entry(cli, ent
     (config := read(file))["mcpServers"]["toolbudget"]["env"] = {"KEY": 'se"same\\', "ALIAS": "${env:OTHER}"}
     write(file, config)
     added = {"b": {"command": "b", "env": {"K": "${env:KEY}"}, "args": ["-k${KEY}"]}, "c": {"command": "${env:ALIAS}"}}
+    added["d"] = {"command": "${env:OTHER}"}
     write(behind(file, "mcpServers"), {"mcpServers": added})
     printed = cli("setup", "--undo", "--yes")[1]
     added["b"] |= {"env": {"K": 'se"same\\'}, "args": ['-kse"same\\']}
